@@ -1,0 +1,3 @@
+from helm_rllib.cli.app import main
+
+main()

@@ -1,0 +1,107 @@
+"""Everything that an agent is built from, apart from its trained weights."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import psutil
+
+from helm_rllib.agent.perception import Perception
+from helm_rllib.agent.policy import PolicySpec
+from helm_rllib.agent.protocol import Backend, ModelInfo, Models, ModelSpec, Session
+from helm_rllib.agent.serving import FrozenServer, InProcess
+from helm_rllib.agent.task import Task
+from helm_rllib.config.schema import EpisodicExploration, Experiment, FrozenMemory, LstmMemory, Pool
+from helm_rllib.errors import UserError
+from helm_rllib.frozen.devices import choose_device, usable_memory
+from helm_rllib.frozen.sources import RANDOM_PREFIX, locate
+from helm_rllib.frozen.weights import same_fingerprint
+from helm_rllib.memory.history import reach
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    experiment: Experiment
+    task: Task
+    models: Models
+    infos: dict[str, ModelInfo] = field(default_factory=dict)  # by role
+    statistics: dict[str, np.ndarray] = field(default_factory=dict)  # of the bridge and the history
+
+    @property
+    def policy(self) -> PolicySpec:
+        task, memory = self.task, self.experiment.memory
+        return PolicySpec(
+            task.height,
+            task.width,
+            task.actions,
+            self.experiment.policy.encoder,
+            task.reads_goal,
+            history_width=self.infos["language_model"].width if self.models.language_model else 0,
+            lstm_width=memory.hidden_size if isinstance(memory, LstmMemory) else 0,
+        )
+
+    def perception(self, backend: Backend, name: str, envs: int) -> Perception:
+        steps = reach(self.infos["language_model"].layers, self.models.length) if self.models.language_model else 0
+        return Perception(backend, Session(name, self.models, envs, self.statistics), steps)
+
+    def without_bonus(self) -> "Blueprint":
+        return replace(self, models=replace(self.models, bonus_encoder=None))
+
+    def model_records(self) -> dict[str, dict[str, Any]]:
+        """What `run.json` keeps about the frozen models, by role."""
+        return {
+            role: {
+                **vars(spec),
+                "random_weights": spec.name.startswith(RANDOM_PREFIX),
+                **{key: getattr(self.infos[role], key) for key in ("image_size", "width", "device", "fingerprint")},
+            }
+            for role, spec in self.models
+        }
+
+    def require_same_models(self, records: Mapping[str, Mapping[str, Any]]) -> None:
+        for role, spec in self.models:
+            if not same_fingerprint(self.infos[role].fingerprint, records[role]["fingerprint"]):
+                raise UserError(
+                    f"{spec.name} no longer has the weights that this run was trained with; restore its files, or "
+                    "for random weights install the package versions that run.json lists"
+                )
+
+
+def locate_models(
+    experiment: Experiment, records: Mapping[str, Mapping[str, Any]] | None = None, with_bonus: bool = True
+) -> Models:
+    """Download the experiment's models and pin their revisions, to those in `records` if it is given."""
+    memory, exploration, precision = experiment.memory, experiment.exploration, experiment.precision
+    revisions = {record["name"]: record["revision"] for record in (records or {}).values()}
+
+    def pinned(name: str, precision: str, image_size: int | None = None) -> ModelSpec:
+        if name not in revisions:
+            revisions[name] = locate(name).revision
+        return ModelSpec(name, revisions[name], precision, image_size)
+
+    models = Models()
+    if isinstance(memory, FrozenMemory):
+        encoder = pinned(memory.image_encoder, precision.encoder, memory.image_size)
+        models = Models(encoder, pinned(memory.language_model, precision.language_model), length=memory.length)
+    if with_bonus and isinstance(exploration, EpisodicExploration):
+        models = replace(
+            models, bonus_encoder=pinned(exploration.image_encoder, precision.encoder, exploration.image_size)
+        )
+    return models
+
+
+def build_server(device_setting: str, pool: Pool, host_bytes: int, gpu_share: float = 1.0) -> FrozenServer:
+    device = choose_device(device_setting)
+    limit = int(pool.memory_gb * 1e9) if pool.memory_gb else usable_memory(device, host_bytes, gpu_share)
+    return FrozenServer(device, limit, int(pool.cache_mb * 1e6))
+
+
+def in_process_backend(device_setting: str, pool: Pool) -> InProcess:
+    return InProcess(build_server(device_setting, pool, psutil.virtual_memory().total))
+
+
+def usable_cpus() -> int:
+    """The CPUs of this process's affinity, which a scheduler such as SLURM may have narrowed."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

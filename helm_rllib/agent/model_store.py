@@ -1,0 +1,74 @@
+"""The models that one server has loaded: one copy of each, with one embedding cache per encoder."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from helm_rllib.agent.protocol import ModelInfo, ModelSpec
+from helm_rllib.frozen.embedding_cache import EmbeddingCache
+from helm_rllib.frozen.language import LanguageModel
+from helm_rllib.frozen.loading import load_image_encoder, load_language_model
+from helm_rllib.frozen.sources import Source, cannot_load, locate
+
+_Model = TypeVar("_Model")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    model: EmbeddingCache | LanguageModel
+    info: ModelInfo
+    size: int
+
+
+def _bytes_of(module: nn.Module) -> int:
+    return sum(tensor.numel() * tensor.element_size() for tensor in (*module.parameters(), *module.buffers()))
+
+
+class ModelStore:
+    """`make_room(bytes, what)` is called before each load, and raises if they do not fit."""
+
+    def __init__(self, device: torch.device, cache_bytes: int, make_room: Callable[[int, str], None]) -> None:
+        self._device, self._cache_bytes, self._make_room = device, cache_bytes, make_room
+        self._entries: dict[ModelSpec, _Entry] = {}
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def size(self, specs: Collection[ModelSpec] | None = None) -> int:
+        return sum(entry.size for spec, entry in self._entries.items() if specs is None or spec in specs)
+
+    def keep_only(self, specs: Collection[ModelSpec]) -> None:
+        self._entries = {spec: entry for spec, entry in self._entries.items() if spec in specs}
+
+    def info(self, spec: ModelSpec) -> ModelInfo:
+        return self._entries[spec].info
+
+    def encoder(self, spec: ModelSpec) -> EmbeddingCache:
+        if spec not in self._entries:
+            encoder = load_image_encoder(self._source(spec), spec.image_size, spec.precision, self._device)
+            info = ModelInfo(encoder.width, encoder.fingerprint, self._device.type, encoder.preprocessing.size)
+            cache = EmbeddingCache(encoder, encoder.width, self._cache_bytes)
+            self._entries[spec] = _Entry(cache, info, _bytes_of(encoder) + self._cache_bytes)
+        return _expect(self._entries[spec], spec, EmbeddingCache)
+
+    def language_model(self, spec: ModelSpec) -> LanguageModel:
+        if spec not in self._entries:
+            model = load_language_model(self._source(spec), spec.precision, self._device)
+            tokens = model.token_mean.numpy(), model.token_std.numpy()
+            info = ModelInfo(model.width, model.fingerprint, self._device.type, None, model.layers, *tokens)
+            self._entries[spec] = _Entry(model, info, _bytes_of(model))
+        return _expect(self._entries[spec], spec, LanguageModel)
+
+    def _source(self, spec: ModelSpec) -> Source:
+        source = locate(spec.name, spec.revision)
+        self._make_room(source.expected_bytes, f"the model {spec.name}")
+        return source
+
+
+def _expect(entry: _Entry, spec: ModelSpec, kind: type[_Model]) -> _Model:
+    if not isinstance(entry.model, kind):
+        raise cannot_load(spec.name, "it cannot be both an image encoder and a language model")
+    return entry.model

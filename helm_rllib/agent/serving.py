@@ -1,0 +1,212 @@
+"""The server of frozen models. The same object runs in a pool actor and in-process."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from helm_rllib.agent.model_store import ModelStore
+from helm_rllib.agent.protocol import (
+    FramesMissingError,
+    ModelInfo,
+    Models,
+    ModelSpec,
+    PoolFullError,
+    Replay,
+    Reply,
+    Request,
+    Session,
+    SessionLostError,
+    encoder_needs,
+)
+from helm_rllib.errors import UserError
+from helm_rllib.memory.history import History, advance
+
+# A dropped session loses nothing, since its client replays it. So when room is short, a brief pause is enough.
+IDLE_SECONDS_WHEN_FULL = 60.0
+
+
+@dataclass
+class _OpenSession:
+    models: Models
+    history: History | None
+    size: int
+    last_used: float = field(default_factory=time.monotonic)
+
+
+class FrozenServer:
+    """Holds at most `memory_limit` bytes of models, embedding caches and key/value caches. Not thread-safe."""
+
+    def __init__(self, device: torch.device, memory_limit: int, cache_bytes: int) -> None:
+        self._memory_limit = memory_limit
+        self._store = ModelStore(device, cache_bytes, self._make_room)
+        self._sessions: dict[str, _OpenSession] = {}
+        self._loading: set[ModelSpec] = set()
+        self._totals: Counter[str] = Counter()
+        self._busy_seconds = 0.0
+
+    def describe(self, models: Models, envs: int) -> dict[str, ModelInfo]:
+        """Load the models, and check that `envs` histories would fit if no other client were here."""
+        self._load(models, envs)
+        return {role: self._store.info(spec) for role, spec in models}
+
+    def open(self, session: Session, replay: Replay) -> None:
+        self._sessions.pop(session.name, None)
+        models, history = session.models, None
+        size = self._load(models, session.envs)
+        self._make_room(size, f"the histories of {session.envs} envs")
+        if models.language_model:
+            statistics = {name: torch.tensor(array) for name, array in session.statistics.items()}
+            history = History(
+                self._store.language_model(models.language_model), statistics, session.envs, models.length
+            )
+            for embeddings, steps in replay:
+                advance([history], [torch.tensor(embeddings)], [torch.tensor(steps)])
+        self._sessions[session.name] = _OpenSession(models, history, size)
+
+    def close(self, prefix: str) -> None:
+        self._sessions = {name: each for name, each in self._sessions.items() if not name.startswith(prefix)}
+
+    def drop_idle(self, seconds: float) -> None:
+        since = time.monotonic() - seconds
+        self._sessions = {name: each for name, each in self._sessions.items() if each.last_used >= since}
+
+    def step_all(self, requests: Sequence[Request]) -> list[Reply | Exception]:
+        """Serve the requests as one batch. A request's failure is its own reply, and harms no other."""
+        started = time.perf_counter()
+        try:
+            return list(self._serve(requests))
+        except Exception as error:
+            if len(requests) == 1:
+                return [error]
+        finally:
+            self._busy_seconds += time.perf_counter() - started
+        return [self.step_all([request])[0] for request in requests]  # repeating a step changes nothing
+
+    def counters(self) -> dict[str, float]:
+        """Totals since the start, then the present state."""
+        histories = [each.history for each in self._sessions.values() if each.history]
+        return {
+            **{name: self._totals[name] for name in ("batches", "requests", "rows", "lookups", "encoded")},
+            "busy_seconds": self._busy_seconds,
+            "sessions": len(self._sessions),
+            "slots": sum(len(history.cache.inputs) for history in histories),
+            "models": len(self._store),
+            "bytes": self._used(),
+        }
+
+    def _serve(self, requests: Sequence[Request]) -> list[Reply]:
+        if lost := [request.session for request in requests if request.session not in self._sessions]:
+            raise SessionLostError(f"the pool has no session {lost[0]}")
+        sessions = [self._sessions[request.session] for request in requests]
+        needs = [encoder_needs(each.models, r.keys, r.bonus_rows) for each, r in zip(sessions, requests, strict=True)]
+        embedded = self._embed(needs, {key: frame for request in requests for key, frame in request.frames.items()})
+
+        def select(spec: ModelSpec | None, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
+            return {key: embedded[spec][key] for key in keys} if spec else {}
+
+        memory = [select(each.models.memory_encoder, r.keys) for each, r in zip(sessions, requests, strict=True)]
+        histories = self._advance(sessions, requests, memory)
+        self._totals.update(batches=1, requests=len(requests), rows=sum(len(request.keys) for request in requests))
+        replies = []
+        for index, (session, request) in enumerate(zip(sessions, requests, strict=True)):
+            session.last_used = time.monotonic()
+            bonus = select(session.models.bonus_encoder, [request.keys[row] for row in request.bonus_rows])
+            replies.append(Reply(histories.get(index), memory[index], bonus))
+        return replies
+
+    def _embed(
+        self, needs: Sequence[dict[ModelSpec, list[bytes]]], frames: dict[bytes, np.ndarray]
+    ) -> dict[ModelSpec, dict[bytes, np.ndarray]]:
+        embedded = {}
+        for spec in {spec for need in needs for spec in need}:
+            cache = self._store.encoder(spec)
+            keys = [key for need in needs for key in need.get(spec, ())]
+            if not all(key in frames or key in cache for key in keys):
+                raise FramesMissingError("a frame has left the embedding cache")
+            before = cache.encoded
+            embedded[spec] = cache.embed(keys, frames)
+            self._totals.update(lookups=len(keys), encoded=cache.encoded - before)
+        return embedded
+
+    @staticmethod
+    def _advance(
+        sessions: Sequence[_OpenSession], requests: Sequence[Request], embeddings: Sequence[dict[bytes, np.ndarray]]
+    ) -> dict[int, np.ndarray]:
+        """The history for each request that has one, with one batch per language model."""
+        groups: dict[ModelSpec | None, dict[int, History]] = defaultdict(dict)
+        for index, session in enumerate(sessions):
+            if session.history:
+                groups[session.models.language_model][index] = session.history
+        results = {}
+        for group in groups.values():
+            inputs = [torch.from_numpy(np.stack([embeddings[i][key] for key in requests[i].keys])) for i in group]
+            outputs = advance(list(group.values()), inputs, [torch.tensor(requests[i].steps) for i in group])
+            results |= {index: output.cpu().numpy() for index, output in zip(group, outputs, strict=True)}
+        if not all(np.isfinite(history).all() for history in results.values()):
+            raise FloatingPointError(
+                "the language model gave a value that is not finite; raise precision.language_model"
+            )
+        return results
+
+    def _load(self, models: Models, envs: int) -> int:
+        """Load what is missing, and give the bytes that the histories need."""
+        self._loading, size = {spec for _, spec in models}, 0
+        for spec in (models.memory_encoder, models.bonus_encoder):
+            if spec:
+                self._store.encoder(spec)
+        if models.language_model:
+            model = self._store.language_model(models.language_model)
+            if model.max_length is not None and models.length > model.max_length:
+                raise UserError(
+                    f"memory.length is {models.length}, but {models.language_model.name} allows at most "
+                    f"{model.max_length}, half of its positions"
+                )
+            size = model.cache_bytes(envs, models.length)
+        self._require_possible(size, f"the histories of {envs} envs")
+        return size
+
+    def _used(self) -> int:
+        return self._store.size() + sum(session.size for session in self._sessions.values())
+
+    def _require_possible(self, size: int, what: str) -> None:
+        if (own := self._store.size(self._loading)) + size > self._memory_limit:
+            raise UserError(
+                f"{what} ({size / 1e9:.3g} GB) and the run's loaded models ({own / 1e9:.3g} GB) exceed the pool's "
+                f"{self._memory_limit / 1e9:.3g} GB; raise resources.pool.memory_gb or replicas, or lower "
+                "memory.length or the number of envs"
+            )
+
+    def _make_room(self, size: int, what: str) -> None:
+        self._require_possible(size, what)
+        if self._used() + size > self._memory_limit:
+            self.drop_idle(IDLE_SECONDS_WHEN_FULL)
+            self._store.keep_only(self._loading | {spec for each in self._sessions.values() for _, spec in each.models})
+        if self._used() + size > self._memory_limit:
+            raise PoolFullError(
+                f"the pool has no room for {what} ({size / 1e9:.3g} GB), since {self._used() / 1e9:.3g} of its "
+                f"{self._memory_limit / 1e9:.3g} GB are in use; raise resources.pool.memory_gb or replicas, or run "
+                "fewer trials at once"
+            )
+
+
+class InProcess:
+    """The `Backend` of a server that has this process to itself."""
+
+    can_lose_sessions = False
+
+    def __init__(self, server: FrozenServer) -> None:
+        self.describe, self.open, self.close = server.describe, server.open, server.close
+        self._server, self._started = server, time.monotonic()
+
+    def step(self, request: Request) -> Reply:
+        [reply] = self._server.step_all([request])
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def counters(self) -> dict[str, float]:
+        return {**self._server.counters(), "wait_seconds": 0.0, "up_seconds": time.monotonic() - self._started}

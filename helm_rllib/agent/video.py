@@ -1,0 +1,73 @@
+"""Videos of an agent, without a display."""
+
+import contextlib
+import math
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import gymnasium as gym
+import imageio.v2 as imageio
+import numpy as np
+from minigrid.minigrid_env import MiniGridEnv
+
+from helm_rllib.errors import RunError, UserError
+
+_FRAMES_PER_SECOND = 5
+_MIN_HEIGHT = 320
+_WRITER_SETTINGS: dict[str, dict[str, Any]] = {
+    ".mp4": {"fps": _FRAMES_PER_SECOND, "macro_block_size": 1, "ffmpeg_log_level": "error"},
+    ".gif": {"duration": 1000 / _FRAMES_PER_SECOND, "loop": 0},
+}
+
+
+def check_video_path(path: Path) -> None:
+    if path.suffix.lower() not in _WRITER_SETTINGS or path.is_dir():
+        raise UserError(f"--video {path} must be a file that ends in {' or '.join(_WRITER_SETTINGS)}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _partial(path).touch()
+        _partial(path).unlink()
+    except OSError as error:
+        raise UserError(f"cannot write --video {path}: {error.strerror}; choose another folder") from None
+
+
+def _partial(path: Path) -> Path:
+    return path.absolute().with_name(f".partial{path.name.lower()}")
+
+
+def picture(env: gym.Env, view: np.ndarray) -> np.ndarray:
+    """The agent's view, enlarged, with MiniGrid's whole map to its right. Its sides are even, as H.264 needs."""
+    world = env.unwrapped
+    panels = [view, world.get_frame(tile_size=32)] if isinstance(world, MiniGridEnv) else [view]
+    zooms = [math.ceil(_MIN_HEIGHT / len(panel)) for panel in panels]
+    panels = [panel.repeat(zoom, axis=0).repeat(zoom, axis=1) for panel, zoom in zip(panels, zooms, strict=True)]
+    height = max(len(panel) + len(panel) % 2 for panel in panels)
+    padded = [np.pad(panel, ((0, height - len(panel)), (0, panel.shape[1] % 2), (0, 0))) for panel in panels]
+    return np.concatenate(padded, axis=1)
+
+
+class VideoWriter:
+    """A frame per observation. An existing file is replaced only by a whole video."""
+
+    def __init__(self, path: Path) -> None:
+        check_video_path(path)
+        self._path, self.frames = path, 0
+        self._writer = imageio.get_writer(_partial(path), **_WRITER_SETTINGS[path.suffix.lower()])
+
+    def add(self, env: gym.Env, observation: dict[str, Any]) -> None:
+        self._writer.append_data(picture(env, observation["image"]))
+        self.frames += 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        partial = _partial(self._path)
+        with contextlib.ExitStack() as stack:
+            stack.callback(partial.unlink, missing_ok=True)
+            self._writer.close()
+            if error is None:
+                if not partial.exists() or partial.stat().st_size == 0:
+                    raise RunError(f"the encoder wrote nothing for {self._path}; check `helm-rllib doctor`")
+                partial.replace(self._path)

@@ -1,0 +1,90 @@
+import importlib
+import shutil
+from collections.abc import Callable
+
+import psutil
+import typer
+
+from helm_rllib.agent.run_folder import package_versions
+from helm_rllib.config.loading import load_experiment
+
+
+def doctor() -> None:
+    """Check the installation. It starts no Ray and downloads nothing."""
+    checks: dict[str, tuple[Callable[[], str], str]] = {
+        "packages": (_packages, "reinstall with `make setup` or pip"),
+        "machine": (_machine, "free some memory or disk space"),
+        "device": (_device, "reinstall torch"),
+        "int8": (_int8, "set precision.language_model=float32"),
+        "MiniGrid": (_minigrid, "reinstall minigrid"),
+        "video": (_video, "install imageio-ffmpeg, or save a .gif"),
+        "models": (_models, "reinstall huggingface_hub"),
+    }
+    healthy = True
+    for name, (check, fix) in checks.items():
+        try:
+            print(f"ok    {name:<10}{check()}")
+        except Exception as error:  # a broken installation can raise anything
+            print(f"FAIL  {name:<10}{error}; {fix}")
+            healthy = False
+    raise typer.Exit(0 if healthy else 1)
+
+
+def _packages() -> str:
+    for module in ("ray.rllib", "torch", "transformers", "torchvision", "tensorboard"):
+        importlib.import_module(module)
+    return ", ".join(f"{name} {version}" for name, version in package_versions().items())
+
+
+def _machine() -> str:
+    from helm_rllib.agent.blueprint import usable_cpus
+
+    memory, disk = psutil.virtual_memory().available / 1e9, shutil.disk_usage(".").free / 1e9
+    summary = f"{usable_cpus()} CPUs, {memory:.1f} GB of free memory, {disk:.1f} GB of free disk"
+    if memory < 3 or disk < 1:
+        raise RuntimeError(f"{summary}, and quickstart needs about 3 and 1")
+    return summary
+
+
+def _device() -> str:
+    import torch
+
+    return f"cuda: {torch.cuda.get_device_name()}" if torch.cuda.is_available() else "cpu (torch finds no CUDA device)"
+
+
+def _int8() -> str:
+    import torch
+
+    from helm_rllib.frozen.layers import Int8Linear, has_int8_kernel
+
+    if not has_int8_kernel():
+        return "no kernel for this processor: int8 gives the same results, but is no faster than float32"
+    weight, x = torch.ones(32, 256), (torch.arange(256) > 0).float()[None]  # the largest sums that int8 can meet
+    fast, plain = (Int8Linear(weight, torch.zeros(32), use_kernel)(x) for use_kernel in (True, False))
+    if not torch.allclose(fast, plain):
+        raise RuntimeError("the oneDNN kernel gives wrong sums on this processor")
+    return "the oneDNN kernel agrees with plain arithmetic"
+
+
+def _minigrid() -> str:
+    from helm_rllib.agent.task import inspect_task
+
+    task = inspect_task(load_experiment("quickstart").env)
+    return f"renders {task.height}x{task.width} frames"
+
+
+def _video() -> str:
+    import imageio_ffmpeg
+
+    return f"ffmpeg {imageio_ffmpeg.get_ffmpeg_version()}"
+
+
+def _models() -> str:
+    from huggingface_hub import try_to_load_from_cache
+
+    memory = load_experiment("quickstart").memory.model_dump()
+    cached = {
+        name: isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+        for name in (memory["image_encoder"], memory["language_model"])
+    }
+    return ", ".join(f"{name} {'is cached' if there else 'downloads on first use'}" for name, there in cached.items())

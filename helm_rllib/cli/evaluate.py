@@ -1,0 +1,61 @@
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from helm_rllib.agent.run_folder import RunFolder
+
+
+def evaluate(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    episodes: Annotated[int, typer.Option(min=1, help="How many fresh episodes to play.")] = 100,
+    seed: Annotated[int, typer.Option(min=0, help="Picks the episodes and the sampled actions.")] = 0,
+    video: Annotated[Path | None, typer.Option(help="Save the first five episodes as .mp4 or .gif.")] = None,
+    greedy: Annotated[bool, typer.Option("--greedy", help="Take the likeliest action instead of sampling.")] = False,
+    device: Annotated[str, typer.Option(help="For the frozen models: auto, cpu or cuda.")] = "auto",
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Play fresh episodes with a run's newest checkpoint."""
+    RunFolder(run).record()
+    with _stdout_to_stderr():
+        from helm_rllib.agent.video import check_video_path
+
+        if video:
+            check_video_path(video)
+        from helm_rllib.agent import agent, evaluation
+
+        result = evaluation.evaluate(agent.TrainedRun(run, device), episodes, seed, greedy, video)
+    print(json.dumps(result) if as_json else _as_text(result))
+
+
+def _as_text(result: dict[str, Any]) -> str:
+    success = result["success_rate"]
+    lines = {
+        "trained for": f"{result['env_steps']:,} env steps ({result['status']})",
+        **{role.replace("_", " "): name for role, name in result["models"].items()},
+        "episodes": result["episodes"],
+        "success rate": "none for this task" if success is None else f"{success:.1%}",
+        "task return": f"{result['task_return']:.4g}",
+        "episode length": f"{result['episode_length']:.1f}",
+        **({"video": result["video"]} if "video" in result else {}),
+    }
+    return "\n".join(f"{name:<16}{value}" for name, value in lines.items())
+
+
+@contextlib.contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Keep what envs print, from Python or from C, out of the result."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -1,0 +1,28 @@
+from typing import Annotated
+
+import typer
+
+from helm_rllib.config.loading import packaged_experiments
+from helm_rllib.config.schema import VARIANTS
+from helm_rllib.frozen.sources import BUILT_IN
+
+
+def list_choices(
+    envs: Annotated[bool, typer.Option("--envs", help="List the registered env ids instead.")] = False,
+) -> None:
+    """List the packaged experiments, the methods and the built-in models."""
+    if envs:
+        import gymnasium
+        import minigrid  # noqa: F401 - registers its ids
+
+        print("\n".join(sorted(gymnasium.registry)))
+        return
+    print("experiments")
+    for name, summary in packaged_experiments().items():
+        print(f"  {name:<20}{summary}")
+    print("\nmethods")
+    for section, (selector, variants) in VARIANTS.items():
+        print(f"  {section + '.' + selector:<20}{', '.join(variants)}")
+    print("\nbuilt-in models (a hub id or a folder works too; random:NAME has seeded random weights)")
+    for name, model in BUILT_IN.items():
+        print(f"  {name:<20}{model.hub_id}")

@@ -1,0 +1,41 @@
+"""Arguments that several verbs share."""
+
+import contextlib
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from helm_rllib.config.loading import read_experiment, resolve
+from helm_rllib.config.overrides import parse_assignments
+from helm_rllib.config.schema import Experiment
+
+ExperimentArgument = Annotated[str, typer.Argument(help="A YAML file, or a packaged name such as quickstart.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in memory.length=32.")
+]
+
+
+def experiment_from(source: str, assignments: list[str] | None) -> Experiment:
+    return resolve(read_experiment(source), parse_assignments(assignments or []), "--set")
+
+
+def command_for(verb: str, path: object) -> str:
+    """A command that can be pasted into a shell, whatever the path holds."""
+    text = str(path)
+    return shlex.join(["helm-rllib", verb, f"./{text}" if text.startswith("-") else text])
+
+
+@contextlib.contextmanager
+def resumable(path: object) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        has_begun = "://" in str(path) or os.path.exists(os.path.join(os.path.expanduser(str(path)), ".lock"))
+        print(
+            f"interrupted; go on with: {command_for('resume', path)}" if has_begun else "interrupted", file=sys.stderr
+        )
+        raise typer.Exit(130) from None

@@ -1,0 +1,1 @@
+"""The experiment schema and how it is read from files."""

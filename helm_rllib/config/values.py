@@ -1,0 +1,72 @@
+"""Numbers and names as people type them."""
+
+import math
+import re
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from helm_rllib.errors import suggestion
+
+_NUMBER = re.compile(r"([-+]?(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d{1,3})?) ?([kKMB]?)")
+_MULTIPLIERS = {"": 1, "k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9}
+COMMA_ADVICE = "write decimals with a point (0.99) and thousands with an underscore (400_000)"
+
+
+class WrittenFloat(float):
+    """A float that remembers how it was written, since 400.000 may mean 400 or 400,000."""
+
+    text: str = ""
+
+
+def _decimal(value: Any) -> Decimal:
+    if isinstance(value, bool) or not isinstance(value, str | Real):
+        raise ValueError("it must be a number")
+    if isinstance(value, Integral):
+        return Decimal(int(value))
+    if isinstance(value, Real):
+        if not math.isfinite(value):
+            raise ValueError("it must be finite")
+        return Decimal(repr(float(value)))
+    if re.search(r"\d,\s*\d", value):
+        raise ValueError(f"it has a comma; {COMMA_ADVICE}")
+    match = _NUMBER.fullmatch(value.strip())
+    if not match:
+        raise ValueError("it must be a number, such as 0.99, 3e-4, 400_000, 400k or 2M")
+    return Decimal(match[1].replace("_", "")) * _MULTIPLIERS[match[2]]
+
+
+def parse_number(value: Any) -> float:
+    number = float(_decimal(value))
+    if not math.isfinite(number):
+        raise ValueError("it must be finite")
+    return number
+
+
+def parse_count(value: Any) -> int:
+    text = value.text if isinstance(value, WrittenFloat) else value
+    if isinstance(text, str) and re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text.strip()):
+        raise ValueError(f"the point in {text} is ambiguous; write thousands with an underscore (400_000)")
+    number = _decimal(value)
+    if number != number.to_integral_value():
+        raise ValueError("it must be a whole number")
+    return int(number)
+
+
+def match_name(value: Any, choices: tuple[str, ...]) -> str:
+    """The choice that `value` spells, whatever its case, hyphens or underscores."""
+    text = "none" if value is None or value is False else str(value)
+    for choice in choices:
+        if re.sub(r"[-_\s]", "", text.lower()) == choice.replace("_", ""):
+            return choice
+    raise ValueError(f"there is no such choice; {suggestion(text, choices)}")
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: match_name(value, choices))
+
+
+Number = Annotated[float, BeforeValidator(parse_number)]
+Count = Annotated[int, BeforeValidator(parse_count)]

@@ -1,0 +1,1 @@
+"""Adapters that give every task one observation format."""

@@ -1,0 +1,22 @@
+"""Goals as arrays of word codes, which need no vocabulary."""
+
+import functools
+import re
+import zlib
+
+import numpy as np
+
+from helm_rllib.errors import UserError
+
+MAX_WORDS = 96
+
+
+@functools.lru_cache(maxsize=4096)
+def goal_codes(goal: str) -> np.ndarray:
+    """int32 [MAX_WORDS]: a positive hash for each word or sign, then zeros. The array is shared; do not change it."""
+    words = re.findall(r"\w+|[^\w\s]", goal)
+    if len(words) > MAX_WORDS:
+        raise UserError(f"the goal {goal[:60]!r}... has {len(words)} words, and the limit is {MAX_WORDS}; shorten it")
+    codes = np.zeros(MAX_WORDS, dtype=np.int32)
+    codes[: len(words)] = [1 + zlib.crc32(word.encode()) % (2**31 - 1) for word in words]
+    return codes

@@ -1,0 +1,56 @@
+"""An exact, bounded cache of embeddings. On most MiniGrid tasks over 90% of frames repeat."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_ENTRY_OVERHEAD = 320  # bytes for a key, an array's header and a dictionary entry
+
+
+def frame_key(frame: np.ndarray) -> bytes:
+    """128 bits of SHA-256 over the shape and every pixel."""
+    digest = hashlib.sha256(repr(frame.shape).encode())
+    digest.update(np.ascontiguousarray(frame).data)
+    return digest.digest()[:16]
+
+
+class EmbeddingCache:
+    """Holds at most `max_bytes`; the entry that was used longest ago goes first."""
+
+    def __init__(self, encode: Callable[[Tensor], Tensor], width: int, max_bytes: int) -> None:
+        self._encode, self.width = encode, width
+        self.capacity = max(1, max_bytes // (4 * width + _ENTRY_OVERHEAD))
+        self._entries: OrderedDict[bytes, np.ndarray] = OrderedDict()
+        self.lookups = self.encoded = 0
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __contains__(self, key: bytes) -> bool:
+        return key in self._entries
+
+    def embed(self, keys: Sequence[bytes], frames: Mapping[bytes, np.ndarray]) -> dict[bytes, np.ndarray]:
+        """The embedding [E] for each key. `frames` needs to hold only the keys that are not cached."""
+        found: dict[bytes, np.ndarray] = {}
+        missing: dict[tuple[int, ...], list[bytes]] = {}
+        for key in dict.fromkeys(keys):
+            if key in self._entries:
+                self._entries.move_to_end(key)
+                found[key] = self._entries[key]
+            else:
+                missing.setdefault(frames[key].shape, []).append(key)
+        for group in missing.values():
+            embeddings = self._encode(torch.from_numpy(np.stack([frames[key] for key in group]))).cpu().numpy()
+            if not np.isfinite(embeddings).all():
+                raise FloatingPointError("the image encoder gave a value that is not finite; raise precision.encoder")
+            for key, embedding in zip(group, embeddings, strict=True):
+                found[key] = self._entries[key] = embedding.copy()  # a view would keep its whole batch alive
+            self.encoded += len(group)
+        while len(self._entries) > self.capacity:
+            self._entries.popitem(last=False)
+        self.lookups += len(keys)
+        return found

@@ -1,0 +1,73 @@
+"""Frozen image encoders: uint8 frames in, one embedding per frame out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from helm_rllib.frozen.layers import FLOAT_TYPES, frozen_linear
+from helm_rllib.frozen.weights import fingerprint
+
+# Frames go through in chunks of this many input pixels. On a CPU larger chunks only cost memory.
+_CHUNK_PIXELS = {"cpu": 4 * 224**2, "cuda": 256 * 224**2}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    size: int
+    mean: Sequence[float]
+    std: Sequence[float]
+    crop: bool  # CLIP keeps the aspect ratio and crops; otherwise the whole frame is scaled to a square
+
+
+def preprocess(frames: Tensor, settings: Preprocessing) -> Tensor:
+    """uint8 [B, H, W, 3] -> float32 [B, 3, S, S], on the frames' device."""
+    size, (height, width) = settings.size, frames.shape[1:3]
+    shorter = min(height, width)
+    shape = (size * height // shorter, size * width // shorter) if settings.crop else (size, size)
+    x = frames.permute(0, 3, 1, 2).float() / 255
+    x = nn.functional.interpolate(x, shape, mode="bicubic", antialias=True).clamp_(0, 1)
+    top, left = (round((side - size) / 2) for side in shape)
+    mean, std = (x.new_tensor(values)[:, None, None] for values in (settings.mean, settings.std))
+    return (x[:, :, top : top + size, left : left + size] - mean) / std
+
+
+class ImageEncoder(nn.Module):
+    def __init__(
+        self,
+        network: nn.Module,
+        read_out: Callable[[nn.Module, Tensor], Tensor],
+        preprocessing: Preprocessing,
+        precision: str,
+        device: torch.device,
+    ) -> None:
+        super().__init__()
+        self.fingerprint = fingerprint(network.parameters())
+        self.preprocessing, self.device, self._read_out = preprocessing, device, read_out
+        self.dtype = FLOAT_TYPES.get(precision, torch.float32)
+        self.network = network.eval().requires_grad_(False).to(device).to(self.dtype)
+        if precision == "int8":
+            _quantise_linear_layers(self.network, device)
+        self.width = self(torch.zeros(1, 8, 8, 3, dtype=torch.uint8)).shape[1]
+
+    @torch.inference_mode()
+    def forward(self, frames: Tensor) -> Tensor:
+        """uint8 [B, H, W, 3] -> float32 [B, E]."""
+        chunks = frames.to(self.device).split(max(1, _CHUNK_PIXELS[self.device.type] // self.preprocessing.size**2))
+        inputs = (preprocess(chunk, self.preprocessing).to(self.dtype) for chunk in chunks)
+        return torch.cat([self._read_out(self.network, x).flatten(1).float() for x in inputs])
+
+
+def _quantise_linear_layers(network: nn.Module, device: torch.device) -> None:
+    # torch's own attention reads its layers' weights directly, so those must stay as they are.
+    layers = [
+        (parent, name, child)
+        for parent in network.modules()
+        for name, child in parent.named_children()
+        if type(child) is nn.Linear and not isinstance(parent, nn.MultiheadAttention)
+    ]
+    if 2 * sum(layer.weight.numel() for _, _, layer in layers) < sum(p.numel() for p in network.parameters()):
+        raise ValueError("int8 applies to linear layers, and it is mostly convolutions; change precision.encoder")
+    for parent, name, layer in layers:
+        setattr(parent, name, frozen_linear(layer.weight, layer.bias, "int8", device))

@@ -1,0 +1,79 @@
+"""Frozen layers, the linear ones in each precision. All take and give float32."""
+
+import functools
+import platform
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+FLOAT_TYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+# Processors without VNNI add pairs of products in 16 bits and saturate without a word. With 7-bit weights a
+# pair stays under 2 * 255 * 63 < 2**15, so every processor computes the same integers.
+_WEIGHT_LEVELS = 63
+_INPUT_LEVELS = 255
+
+
+def frozen_linear(weight: Tensor, bias: Tensor | None, precision: str, device: torch.device) -> nn.Module:
+    """A layer for weight [out, in] and bias [out]."""
+    weight = weight.detach().to(device, torch.float32)
+    bias = weight.new_zeros(len(weight)) if bias is None else bias.detach().to(weight).clone()
+    if precision == "int8":
+        return Int8Linear(weight, bias, use_kernel=device.type == "cpu" and has_int8_kernel())
+    return FloatLinear(weight, bias, FLOAT_TYPES[precision])
+
+
+def frozen_layer_norm(weights: Mapping[str, Tensor], name: str, epsilon: float, device: torch.device) -> nn.LayerNorm:
+    norm = nn.LayerNorm(len(weights[f"{name}.weight"]), eps=epsilon, device=device)
+    norm.load_state_dict({part: weights[f"{name}.{part}"] for part in ("weight", "bias")})
+    return norm.requires_grad_(False)
+
+
+class FloatLinear(nn.Module):
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.weight = nn.Buffer(weight.to(dtype, memory_format=torch.contiguous_format, copy=True).contiguous())
+        self.bias = nn.Buffer(bias.to(dtype))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x.to(self.weight.dtype), self.weight, self.bias).float()
+
+
+class Int8Linear(nn.Module):
+    """Weights have a scale per output and inputs a range per row, so no row depends on its neighbours.
+
+    With `use_kernel` the integer product runs in oneDNN. Without it the same integers are multiplied in
+    float32, which works on any device and is no faster than float32.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor, use_kernel: bool) -> None:
+        super().__init__()
+        scale = weight.abs().amax(dim=1).clamp_min(1e-12) / _WEIGHT_LEVELS
+        levels = (weight / scale[:, None]).round().contiguous()
+        self.use_kernel = use_kernel
+        self.scale = nn.Buffer(scale)
+        self.bias = nn.Buffer(bias)
+        self.level_sum = nn.Buffer(levels.sum(dim=1) * scale)
+        self.zero_points = nn.Buffer(torch.zeros_like(scale, dtype=torch.int64))
+        self.levels = nn.Buffer(torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None) if use_kernel else levels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.reshape(-1, x.shape[-1])
+        low, high = rows.amin(dim=1, keepdim=True), rows.amax(dim=1, keepdim=True)
+        step = ((high - low) / _INPUT_LEVELS).clamp_min_(1e-12)
+        levels = (rows - low).div_(step).round_()
+        if self.use_kernel:
+            product = torch.ops.onednn.qlinear_pointwise(
+                levels.to(torch.uint8), 1.0, 0, self.levels, self.scale, self.zero_points, None,
+                1.0, 0, torch.float32, "none", [], "",
+            )  # fmt: skip
+        else:
+            product = nn.functional.linear(levels, self.levels).mul_(self.scale)
+        y = torch.addcmul(self.bias, product, step).addcmul_(low, self.level_sum)
+        return y.reshape(*x.shape[:-1], -1)
+
+
+@functools.cache
+def has_int8_kernel() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64") and "onednn" in torch.backends.quantized.supported_engines

@@ -1,0 +1,146 @@
+"""Transformer-XL (Dai et al., 2019) for inference, in the layout of `transfo-xl/transfo-xl-wt103`."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from helm_rllib.frozen.language import Cache, LanguageModel, Window, per_window
+from helm_rllib.frozen.layers import frozen_layer_norm, frozen_linear
+
+WT103: dict[str, Any] = {
+    "vocab_size": 267_735,
+    "cutoffs": [20_000, 40_000, 200_000],
+    "div_val": 4,
+    "d_model": 1024,
+    "d_embed": 1024,
+    "n_layer": 18,
+    "n_head": 16,
+    "d_head": 64,
+    "d_inner": 4096,
+    "clamp_len": 1000,
+    "layer_norm_epsilon": 1e-5,
+}
+# Masking a place equals zeroing its memory only if nothing is normalised before the bias-free projections.
+_SUPPORTED = {"pre_lnorm": False, "attn_type": 0}
+
+
+def _clusters(config: Mapping[str, Any]) -> list[tuple[int, int]]:
+    """(tokens, width) of each cluster of the adaptive embedding."""
+    edges = [0, *(config["cutoffs"] if config["div_val"] > 1 else []), config["vocab_size"]]
+    return [(edges[i + 1] - edges[i], config["d_embed"] // config["div_val"] ** i) for i in range(len(edges) - 1)]
+
+
+def token_embeddings(config: Mapping[str, Any], weights: Mapping[str, Tensor]) -> Tensor:
+    """[V, D], with the factor sqrt(D) that the model applies to tokens and not to fed embeddings."""
+    width = config["d_model"]
+    matrix = torch.empty(config["vocab_size"], width)
+    clusters = _clusters(config)
+    for i, rows in enumerate(matrix.split([tokens for tokens, _ in clusters])):
+        # Safetensors keeps one name of a tied pair. The first projection is not tied.
+        name, tied = f"word_emb.emb_layers.{i}.weight", f"crit.out_layers.{i}.weight"
+        table = weights[tied if name not in weights and tied in weights else name]
+        if config["div_val"] == 1 and config["d_embed"] == width:
+            rows.copy_(table)
+            continue
+        name = f"word_emb.emb_projs.{i}"
+        projection = weights[f"crit.out_projs.{i}" if i > 0 and name not in weights else name]
+        torch.matmul(table.float(), projection.float().T, out=rows)
+    return matrix.mul_(width**0.5)
+
+
+def random_weights(config: Mapping[str, Any]) -> dict[str, Tensor]:
+    """The architecture's own initialisation, from torch's global generator."""
+    width, inner, heads = config["d_model"], config["d_inner"], (config["n_head"], config["d_head"])
+    weights = {}
+    for i, (tokens, cluster_width) in enumerate(_clusters(config)):
+        weights[f"word_emb.emb_layers.{i}.weight"] = 0.02 * torch.randn(tokens, cluster_width)
+        weights[f"word_emb.emb_projs.{i}"] = 0.01 * torch.randn(width, cluster_width)
+    shapes = {
+        "dec_attn.qkv_net.weight": (3 * heads[0] * heads[1], width),
+        "dec_attn.r_net.weight": (heads[0] * heads[1], width),
+        "dec_attn.o_net.weight": (width, heads[0] * heads[1]),
+        "dec_attn.r_w_bias": heads,
+        "dec_attn.r_r_bias": heads,
+        "pos_ff.CoreNet.0.weight": (inner, width),
+        "pos_ff.CoreNet.3.weight": (width, inner),
+    }
+    for layer in range(config["n_layer"]):
+        tensors = {name: torch.randn(shape).mul_(0.02) for name, shape in shapes.items()}
+        tensors |= {"pos_ff.CoreNet.0.bias": torch.zeros(inner), "pos_ff.CoreNet.3.bias": torch.zeros(width)}
+        for norm in ("dec_attn.layer_norm", "pos_ff.layer_norm"):
+            tensors |= {f"{norm}.weight": 1 + 0.02 * torch.randn(width), f"{norm}.bias": torch.zeros(width)}
+        weights |= {f"layers.{layer}.{name}": tensor for name, tensor in tensors.items()}
+    return weights
+
+
+class _Block(nn.Module):
+    def __init__(self, weights: Mapping[str, Tensor], name: str, epsilon: float, precision: str, device: torch.device):
+        super().__init__()
+        attention, feedforward = f"{name}.dec_attn", f"{name}.pos_ff"
+        self.qkv, self.mix = (
+            frozen_linear(weights[f"{attention}.{part}.weight"], None, precision, device)
+            for part in ("qkv_net", "o_net")
+        )
+        self.expand, self.contract = (
+            frozen_linear(weights[f"{part}.weight"], weights[f"{part}.bias"], precision, device)
+            for part in (f"{feedforward}.CoreNet.0", f"{feedforward}.CoreNet.3")
+        )
+        self.attention_norm = frozen_layer_norm(weights, f"{attention}.layer_norm", epsilon, device)
+        self.feedforward_norm = frozen_layer_norm(weights, f"{feedforward}.layer_norm", epsilon, device)
+        self.content_bias, self.position_bias, self.position_projection = (
+            nn.Buffer(weights[f"{attention}.{part}"].to(device, torch.float32, copy=True))
+            for part in ("r_w_bias", "r_r_bias", "r_net.weight")
+        )
+
+
+class TransformerXL(LanguageModel):
+    """As in the reference, places before an episode's start hold zeros and still take attention by position."""
+
+    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor], precision: str, device: torch.device):
+        self.check_settings(config, _SUPPORTED)
+        config = {**WT103, **config}
+        weights = {name.removeprefix("transformer."): tensor for name, tensor in weights.items()}
+        super().__init__(
+            token_embeddings(config, weights), config["n_layer"], config["n_head"], config["d_head"], device
+        )
+        self.max_distance = config["clamp_len"]
+        self.blocks = [
+            _Block(weights, f"layers.{layer}", config["layer_norm_epsilon"], precision, device)
+            for layer in range(self.layers)
+        ]
+        self._registered = nn.ModuleList(self.blocks)
+        self._position_keys: dict[int, list[Tensor]] = {}
+
+    def step(self, inputs: Sequence[Tensor], steps: Sequence[Tensor], caches: Sequence[Cache]) -> list[Tensor]:
+        windows = [Window(cache, t, filled=t + 1) for t, cache in zip(steps, caches, strict=True)]
+        h = torch.cat(list(inputs))
+        for layer, block in enumerate(self.blocks):
+            attended = per_window(functools.partial(self._attend, layer), windows, block.qkv(h))
+            h = block.attention_norm(h + block.mix(attended))
+            h = block.feedforward_norm(h + block.contract(block.expand(h).relu_()))
+        return list(h.split([len(x) for x in inputs]))
+
+    def _attend(self, layer: int, window: Window, qkv: Tensor) -> Tensor:
+        block = self.blocks[layer]
+        query, key, value = qkv.view(len(qkv), 3, self.heads, self.head_width).unbind(1)
+        keys, values = window.store(layer, key, value)
+        content = ((query + block.content_bias)[:, :, None] @ keys.mT).masked_fill_(window.empty, 0)
+        by_age = (query + block.position_bias).transpose(0, 1) @ self._keys_by_age(window.cache.length)[layer]
+        position = by_age.transpose(0, 1).gather(2, window.ages[:, None].expand(-1, self.heads, -1))
+        weights = ((content + position[:, :, None]) * self.head_width**-0.5).softmax(dim=-1)
+        return (weights.masked_fill_(window.empty, 0) @ values).flatten(1)
+
+    def _keys_by_age(self, length: int) -> list[Tensor]:
+        """The projected position codes of each layer, [heads, head width, M]."""
+        if length not in self._position_keys:
+            distance = torch.arange(length, device=self.device).float()
+            distance = distance.clamp_max(self.max_distance) if self.max_distance > 0 else distance
+            angles = distance[:, None] / 10_000 ** (torch.arange(0, self.width, 2, device=self.device) / self.width)
+            codes = torch.cat([angles.sin(), angles.cos()], dim=1)
+            self._position_keys[length] = [
+                (block.position_projection @ codes.T).view(self.heads, self.head_width, length) for block in self.blocks
+            ]
+        return self._position_keys[length]

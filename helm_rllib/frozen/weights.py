@@ -1,0 +1,37 @@
+"""Reading weights without running code, and telling one set of weights from another."""
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    if path.suffix == ".safetensors":
+        return load_file(path)
+    return dict(torch.load(path, map_location="cpu", weights_only=True))
+
+
+@contextlib.contextmanager
+def seeded_initialisation() -> Iterator[None]:
+    """The seed of every `random:` model. It is fixed, so that trials can share one copy."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        yield
+
+
+def fingerprint(tensors: Iterable[Tensor]) -> float:
+    """A checksum over the first values of each tensor, whatever their order.
+
+    It is a float and not a hash, since seeded random weights may differ in their last bit between processors.
+    """
+    heads = (tensor.detach().flatten()[:1024].double() for tensor in tensors if tensor.is_floating_point())
+    return sum(float(head @ torch.arange(1, len(head) + 1).double().cos()) for head in heads)
+
+
+def same_fingerprint(a: float, b: float) -> bool:
+    return math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-3)

@@ -1,0 +1,1 @@
+"""Bridges from image embeddings to a language model, and the history that comes out."""

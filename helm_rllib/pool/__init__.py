@@ -1,0 +1,1 @@
+"""Ray actors that host frozen models, and their client."""

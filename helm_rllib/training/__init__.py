@@ -1,0 +1,1 @@
+"""The RLlib side: launch, connectors, modules and algorithms."""

@@ -1,0 +1,84 @@
+"""The public entry points for training. They check their input before torch and Ray are imported."""
+
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from helm_rllib.agent.run_folder import DONE, RunFolder, locked, require_unused
+from helm_rllib.agent.task import Task, inspect_task
+from helm_rllib.config.loading import ExperimentLike, load_experiment
+from helm_rllib.config.schema import Experiment
+from helm_rllib.errors import UserError
+
+if TYPE_CHECKING:
+    from ray.rllib.algorithms import AlgorithmConfig
+
+    from helm_rllib.agent.blueprint import Blueprint
+
+PathLike = str | os.PathLike[str]
+
+
+def train(experiment: ExperimentLike, out: PathLike | None = None) -> Path:
+    """Train an experiment into the run folder `out`, by default a new one under ./runs, and return its path.
+
+    It uses the Ray that this process has started or that RAY_ADDRESS names, or else a private one on loopback.
+    """
+    resolved = load_experiment(experiment)
+    folder = RunFolder(default_folder(experiment) if out is None else out)
+    require_unused(folder.path)
+    blueprint = blueprint_of(resolved)
+    from helm_rllib.training.standalone import train_alone
+
+    with locked(folder.path):
+        require_unused(folder.path)
+        folder.create(resolved)
+        try:
+            train_alone(folder, blueprint)
+        except UserError:
+            if not folder.checkpoints.exists():
+                folder.discard()
+            raise
+    return folder.path
+
+
+def resume(out: PathLike) -> Path:
+    """Go on with a run from its last whole checkpoint, and return its path. A finished run is left as it is."""
+    folder = RunFolder(out)
+    experiment = folder.experiment()
+    with locked(folder.path):
+        if (record := folder.record())["status"] not in DONE:
+            blueprint = blueprint_of(experiment, record)
+            from helm_rllib.training.standalone import train_alone
+
+            train_alone(folder, blueprint)
+    return folder.path
+
+
+def algorithm_config(experiment: ExperimentLike) -> "AlgorithmConfig":
+    """A plain RLlib config, for scripts of your own: `algorithm_config(experiment).build_algo().train()`.
+
+    It starts Ray as `train` does, starts the pool and fits the memory's statistics. These last until the process
+    ends. No run folder is written.
+    """
+    blueprint = blueprint_of(load_experiment(experiment))
+    from helm_rllib.training.standalone import plain_config
+
+    return plain_config(blueprint)
+
+
+def blueprint_of(experiment: Experiment, record: dict[str, Any] | None = None) -> "Blueprint":
+    """Check the env and fetch the models; with a run's `record`, those that the run began with."""
+    before = Task(**record["task"]) if record and "task" in record else None
+    task = inspect_task(experiment.env, before.module_folder if before else None)
+    if before and replace(before, module_folder=None) != replace(task, module_folder=None):
+        raise UserError(f"{experiment.env.id} has changed since the run began, from {before} to {task}; restore it")
+    from helm_rllib.agent.blueprint import Blueprint, locate_models
+
+    return Blueprint(experiment, task, locate_models(experiment, (record or {}).get("models")))
+
+
+def default_folder(source: object) -> Path:
+    name = Path(source).stem if isinstance(source, str | os.PathLike) else "run"
+    return Path("runs") / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"

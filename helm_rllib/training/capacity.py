@@ -1,0 +1,90 @@
+"""Refusing at once what the cluster could never schedule, where Ray would wait for ever."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import ray
+
+from helm_rllib.config.schema import Experiment, uses_frozen_models
+from helm_rllib.errors import UserError
+from helm_rllib.pool.launch import replica_demand
+
+
+@dataclass(frozen=True)
+class Demand:
+    what: str
+    count: int
+    each: Mapping[str, float]
+    on_driver_node: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.count} x {self.what} ({amounts(self.each)})"
+
+
+def amounts(resources: Mapping[str, float]) -> str:
+    return ", ".join(f"{amount:g} {name}" for name, amount in resources.items()) or "0 CPU"
+
+
+def total(demands: Sequence[Demand]) -> dict[str, float]:
+    sums: dict[str, float] = {}
+    for demand in demands:
+        for name, amount in demand.each.items():
+            sums[name] = sums.get(name, 0) + demand.count * amount
+    return sums
+
+
+def runner_demands(experiment: Experiment) -> list[Demand]:
+    resources = experiment.resources
+    return (
+        [Demand("env runner", resources.env_runners, {"CPU": resources.cpus_per_runner})]
+        if resources.env_runners
+        else []
+    )
+
+
+def uses_pool(experiment: Experiment) -> bool:
+    return uses_frozen_models(experiment) and experiment.resources.pool.replicas > 0
+
+
+def pool_demands(experiment: Experiment, cluster_gpus: float) -> list[Demand]:
+    pool = experiment.resources.pool
+    if not uses_pool(experiment):
+        return []
+    each = replica_demand(experiment.resources, cluster_gpus)
+    return [Demand("pool replica", pool.replicas, each, on_driver_node=pool.placement == "driver")]
+
+
+def fits(demands: Sequence[Demand], nodes: Mapping[str, Mapping[str, float]], driver_node: str) -> bool:
+    """First fit, the largest demands first. An actor cannot span nodes."""
+    free = {node: Counter(resources) for node, resources in nodes.items()}
+    for demand in sorted(demands, key=lambda demand: (not demand.on_driver_node, -sum(demand.each.values()))):
+        candidates = [free[driver_node]] if demand.on_driver_node else list(free.values())
+        for _ in range(demand.count):
+            room = next((node for node in candidates if all(node[k] >= v - 1e-9 for k, v in demand.each.items())), None)
+            if room is None:
+                return False
+            room.subtract(demand.each)
+    return True
+
+
+def can_autoscale() -> bool:
+    """True if the autoscaler may add a node. A cluster that was started by hand has no node types to add."""
+    config = ray._private.state.state.get_cluster_config()
+    if config is None:
+        return False
+    return any(group.max_count != 0 and not group.name.startswith("node_") for group in config.node_group_configs)
+
+
+def require_capacity(demands: Sequence[Demand], subject: str) -> None:
+    nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    if fits(demands, nodes, ray.get_runtime_context().get_node_id()) or can_autoscale():
+        return
+    needed, cluster = total(demands), ray.cluster_resources()
+    have = amounts({name: cluster.get(name, 0) for name in needed})
+    largest = amounts({name: max(node.get(name, 0) for node in nodes.values()) for name in needed})
+    raise UserError(
+        f"{subject} needs {' + '.join(map(str, demands))} = {amounts(needed)}, but the cluster has {have} "
+        f"(at most {largest} on one node) and cannot autoscale; add nodes, or ask for less under `resources`, such "
+        "as fewer env_runners or a smaller cpus_per_runner"
+    )

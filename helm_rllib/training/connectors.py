@@ -1,0 +1,113 @@
+"""The connectors of an env runner. RLlib calls them once per vector step, with one episode per env slot."""
+
+import uuid
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import ray
+import torch
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.core.columns import Columns
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
+
+from helm_rllib.agent.perception import Perception
+from helm_rllib.config.schema import EpisodicExploration
+from helm_rllib.exploration.episodic import EpisodicNovelty, RunningMean
+from helm_rllib.training.module import NEXT_STATE, AgentModule
+from helm_rllib.training.wiring import Wiring
+
+BONUS = "bonus"  # per step: the raw bonus, and the sum and count of the distances behind it
+_EMBEDDINGS = "bonus_embeddings"
+
+Batch = dict[str, Any]
+Episodes = list[SingleAgentEpisode]
+
+
+class PolicyInputs(ConnectorV2):
+    """Adds the frozen history or the LSTM's state to each newest observation, and batches the observations.
+
+    They are stored with the step, so the learner never runs a frozen model.
+    """
+
+    def __init__(self, wiring: Wiring, device: torch.device | None) -> None:
+        self._wiring, self._device = wiring, device
+        self._perception: Perception | None = None
+        self.runner_index = 0
+        super().__init__()
+
+    def recompute_output_observation_space(self, observations: gym.spaces.Dict, actions: gym.Space) -> gym.Space:
+        spec = self._wiring.blueprint.policy
+        widths = {"history": spec.history_width, "state": 2 * spec.lstm_width}
+        added = {name: gym.spaces.Box(-np.inf, np.inf, (width,), np.float32) for name, width in widths.items() if width}
+        return gym.spaces.Dict({**observations.spaces, **added})
+
+    def __call__(self, *, batch: Batch, episodes: Episodes, shared_data: dict[str, Any], **_: Any) -> Batch:
+        blueprint = self._wiring.blueprint
+        observations = [dict(episode.get_observations(-1)) for episode in episodes]
+        inputs = {name: np.stack([each[name] for each in observations]) for name in observations[0]}
+        added = {}
+        if blueprint.models:
+            # `t` counts from the episode's start; len() starts again at every cut.
+            steps, exploration = [episode.t for episode in episodes], blueprint.experiment.exploration
+            stride = exploration.stride if isinstance(exploration, EpisodicExploration) else None
+            rows = [row for row, step in enumerate(steps) if stride and step % stride == 0]
+            percept = self._connect(len(episodes)).step([each["image"] for each in observations], steps, rows)
+            shared_data[_EMBEDDINGS] = percept.bonus_embeddings
+            if percept.history is not None:
+                added["history"] = percept.history
+        if width := 2 * blueprint.policy.lstm_width:
+            blank = np.zeros(width, np.float32)
+            states = [episode.get_extra_model_outputs(NEXT_STATE, -1) if episode.t else blank for episode in episodes]
+            added["state"] = np.stack(states)
+        if added:
+            for row, (episode, observation) in enumerate(zip(episodes, observations, strict=True)):
+                episode.observation_space = self.observation_space
+                episode.set_observations(new_data=observation | {k: v[row] for k, v in added.items()}, at_indices=-1)
+        batch[Columns.OBS] = {name: torch.as_tensor(x, device=self._device) for name, x in (inputs | added).items()}
+        return batch
+
+    def close(self) -> None:
+        if self._perception:
+            self._perception.close()
+
+    def _connect(self, envs: int) -> Perception:
+        if self._perception is None:
+            # A restarted runner keeps its actor id, so its session replaces the one that it left behind.
+            owner = ray.get_runtime_context().get_actor_id() if self.runner_index else uuid.uuid4().hex
+            backend = self._wiring.backend(max(0, self.runner_index - 1))
+            self._perception = self._wiring.blueprint.perception(backend, f"{self._wiring.name}{owner}", envs)
+        return self._perception
+
+
+class EpisodicBonus(ConnectorV2):
+    """Stores each step's bonus beside its reward, never in it, so the logged return stays the task's own."""
+
+    def __init__(self, neighbours: int, capacity: int) -> None:
+        super().__init__()
+        self._neighbours, self._capacity = neighbours, capacity
+        self._novelty: EpisodicNovelty | None = None
+        self._shared = self._scale = RunningMean()
+
+    def __call__(
+        self, *, rl_module: AgentModule, batch: Batch, episodes: Episodes, shared_data: dict[str, Any], **_: Any
+    ) -> Batch:
+        self._novelty = self._novelty or EpisodicNovelty(len(episodes), self._neighbours, self._capacity)
+        if (shared := rl_module.bonus.get()) != self._shared:  # the learner has pooled every runner's distances
+            self._shared = self._scale = shared
+        first = [episode.t == 0 for episode in episodes]
+        self._scale, bonuses, distances = self._novelty.step(self._scale, shared_data.pop(_EMBEDDINGS), first)
+        for episode, bonus, near in zip(episodes, bonuses, distances, strict=True):
+            if episode.t:
+                if BONUS not in episode.extra_model_outputs:
+                    episode.extra_model_outputs[BONUS] = InfiniteLookbackBuffer()
+                episode.extra_model_outputs[BONUS].append(np.array([bonus, near.sum(), len(near)]))
+        return batch
+
+
+class OutputsToNumpy(ConnectorV2):
+    """Stands in for RLlib's five default module-to-env connectors, which work env by env."""
+
+    def __call__(self, *, batch: Batch, **_: Any) -> Batch:
+        return {name: tensor.cpu().numpy() for name, tensor in batch.items()}

@@ -1,0 +1,101 @@
+"""From sampled episodes to PPO's training batch.
+
+It replaces RLlib's default learner connectors, which run the network over the whole batch again, let a dummy
+row per episode into the advantage statistics, pad every episode to whole sequences, and leave the first
+epoch unshuffled.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+
+from helm_rllib.exploration.episodic import decayed_scale
+from helm_rllib.training.connectors import BONUS, Batch, Episodes
+
+
+def advantages_of(
+    rewards: np.ndarray, values: np.ndarray, last_value: float, gamma: float, gae_lambda: float
+) -> np.ndarray:
+    """Generalised advantage estimation (Schulman et al., 2016) over one piece of an episode. [T], [T] -> [T]."""
+    errors = (rewards + gamma * np.append(values[1:], last_value) - values).tolist()
+    for t in reversed(range(len(errors) - 1)):
+        errors[t] += gamma * gae_lambda * errors[t + 1]
+    return np.array(errors)
+
+
+def equal_ids(rows: np.ndarray) -> np.ndarray:
+    """[N, ...] -> [N]: equal rows get equal numbers."""
+    ids: dict[bytes, int] = {}
+    return np.array([ids.setdefault(row.tobytes(), len(ids)) for row in rows])
+
+
+def pack(steps: Mapping[str, np.ndarray], length: int, order: np.ndarray) -> dict[str, np.ndarray]:
+    """[N, ...] -> [rows, length, ...] with the rows in `order`. The last row is filled up with the last step."""
+    last = len(next(iter(steps.values()))) - 1
+    index = np.minimum(order[:, None] * length + np.arange(length), last)
+    return {name: array[index] for name, array in steps.items()}
+
+
+class PPOBatch(ConnectorV2):
+    """Episodes are laid end to end and cut into rows of `sequence_length`; `restart` marks where each begins."""
+
+    def __init__(
+        self, gamma: float, gae_lambda: float, sequence_length: int, bonus_scale: float, decay_steps: int | None
+    ):
+        super().__init__()
+        self._gamma, self._gae_lambda, self._length = gamma, gae_lambda, sequence_length
+        self._bonus_scale, self._decay_steps = bonus_scale, decay_steps
+        self.env_steps = 0  # set by the learner before each batch
+
+    def __call__(self, *, rl_module: Any, episodes: Episodes, metrics: Any = None, **_: Any) -> Batch:
+        module = rl_module[DEFAULT_MODULE_ID].unwrapped()
+        device = module.bonus.mean_distance.device
+
+        def tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
+            return {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
+
+        def column(name: str) -> np.ndarray:
+            return np.concatenate([episode.get_extra_model_outputs(name) for episode in episodes])
+
+        pieces = [episode.get_observations() for episode in episodes]  # each has one more than it has steps
+        inputs = {name: np.concatenate([piece[name][:-1] for piece in pieces]) for name in pieces[0]}
+        with torch.no_grad():
+            _, last_values, _ = module.policy.step(tensors({k: np.stack([p[k][-1] for p in pieces]) for k in inputs}))
+
+        rewards = np.concatenate([episode.get_rewards() for episode in episodes])
+        sizes = {"reward_per_step": rewards.mean()}
+        if BONUS in episodes[0].extra_model_outputs:
+            bonuses, distance_sums, distance_counts = column(BONUS).T
+            module.bonus.add(distance_sums.sum(), int(distance_counts.sum()))
+            scale = decayed_scale(self._bonus_scale, self._decay_steps, self.env_steps)
+            rewards = rewards + scale * bonuses
+            sizes |= {"bonus_scale": scale, "bonus_per_step": scale * bonuses.mean()}
+        if metrics:
+            metrics.log_dict({name: float(size) for name, size in sizes.items()}, key=DEFAULT_MODULE_ID, window=1)
+
+        values, ends = column(Columns.VF_PREDS), np.cumsum([len(episode) for episode in episodes])
+        advantages = np.concatenate([
+            advantages_of(r, v, 0.0 if episode.is_terminated else last, self._gamma, self._gae_lambda)
+            for episode, r, v, last in zip(
+                episodes, np.split(rewards, ends[:-1]), np.split(values, ends[:-1]), last_values.tolist(), strict=True
+            )
+        ])  # fmt: skip
+        columns = {
+            Columns.ACTIONS: np.concatenate([episode.get_actions() for episode in episodes]),
+            Columns.ACTION_LOGP: column(Columns.ACTION_LOGP),
+            Columns.ACTION_DIST_INPUTS: column(Columns.ACTION_DIST_INPUTS),
+            Columns.VALUE_TARGETS: (advantages + values).astype(np.float32),
+            Columns.ADVANTAGES: ((advantages - advantages.mean()) / (advantages.std() + 1e-8)).astype(np.float32),
+        }
+        inputs |= {f"{name}_id": equal_ids(inputs[name]) for name in ("image", "goal") if name in inputs}
+        inputs["restart"] = np.isin(np.arange(ends[-1]), ends)
+
+        order = np.random.permutation(-(-ends[-1] // self._length))  # RLlib seeds and shuffles with this generator
+        batch = pack(columns, self._length, order)
+        batch[Columns.LOSS_MASK] = order[:, None] * self._length + np.arange(self._length) < ends[-1]
+        return {DEFAULT_MODULE_ID: {**tensors(batch), Columns.OBS: tensors(pack(inputs, self._length, order))}}

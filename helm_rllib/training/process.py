@@ -1,0 +1,58 @@
+"""Borrowing the process's signal handlers and log handlers for the length of a run."""
+
+import contextlib
+import logging
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from helm_rllib.agent.files import writing
+
+
+@contextlib.contextmanager
+def _handling_stops(handler: Callable[[int, Any], None] | signal.Handlers) -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+    try:
+        yield
+    finally:
+        for number, old in previous.items():
+            signal.signal(number, signal.SIG_DFL if old is None else old)
+
+
+def interrupt_once() -> contextlib.AbstractContextManager[None]:
+    """The first Ctrl-C or SIGTERM raises KeyboardInterrupt; later ones cannot break off the saving and tidying."""
+    has_fired = False
+
+    def handle(number: int, frame: Any) -> None:
+        nonlocal has_fired
+        if not has_fired:
+            has_fired = True
+            raise KeyboardInterrupt
+
+    return _handling_stops(handle)
+
+
+@contextlib.contextmanager
+def noise_to(path: Path) -> Iterator[None]:
+    """Send Ray's log records and all Python warnings to a file. Ray must have been imported, as that adds handlers."""
+    with writing(path):
+        path.parent.mkdir(exist_ok=True)
+        handler = logging.FileHandler(path, encoding="utf-8")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.rllib", "ray.tune", "ray.data", "py.warnings")]
+    saved = [(logger.handlers, logger.propagate) for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.handlers, logger.propagate = [handler], False
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda *parts, **_: loggers[-1].warning("%s", warnings.formatwarning(*parts[:4]))
+            yield
+    finally:
+        for logger, (handlers, propagate) in zip(loggers, saved, strict=True):
+            logger.handlers, logger.propagate = handlers, propagate
+        with contextlib.suppress(OSError):
+            handler.close()

@@ -1,0 +1,89 @@
+"""The env runner, its envs, and the record of their episodes."""
+
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+
+from helm_rllib.agent.task import Task, build_env
+from helm_rllib.envs.goals import MAX_WORDS
+from helm_rllib.envs.outcomes import outcome_of
+from helm_rllib.seeding import Stream, derive_seed
+from helm_rllib.training.connectors import PolicyInputs
+
+OUTCOMES = "outcomes"
+
+
+class TrainingEnv(gym.Wrapper):
+    """Observations as arrays only, and no `info` but the verdict, since RLlib stores and sends every one."""
+
+    def __init__(self, context: Mapping[str, Any]) -> None:
+        """`spec` is the driver's registration of an id that names no module, since a worker may lack it."""
+        task: Task = context["task"]
+        super().__init__(build_env(context["settings"], task.module_folder, context["spec"]))
+        self._task = task
+        goal = {"goal": gym.spaces.Box(0, 2**31 - 1, (MAX_WORDS,), np.int32)} if task.reads_goal else {}
+        image = gym.spaces.Box(0, 255, (task.height, task.width, 3), np.uint8)
+        self.observation_space = gym.spaces.Dict({"image": image, **goal})
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        return self._task.policy_inputs(self.env.reset(seed=seed, options=options)[0]), {}
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        has_verdict = (terminated or truncated) and info.get("is_success") is not None
+        verdict = {"is_success": bool(info["is_success"])} if has_verdict else {}
+        return self._task.policy_inputs(observation), reward, terminated, truncated, verdict
+
+
+class Runner(SingleAgentEnvRunner):
+    """RLlib's runner with independent seeds. It also keeps its last error, which RLlib only logs."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.failure: str | None = None
+        for connector in self._env_to_module[PolicyInputs]:
+            connector.runner_index = self.worker_index or 0
+
+    def sample(self, **kwargs: Any) -> list[SingleAgentEpisode]:
+        try:
+            return list(super().sample(**kwargs))
+        except Exception:
+            self.failure = traceback.format_exc()
+            raise
+
+    def stop(self) -> None:
+        for connector in self._env_to_module[PolicyInputs]:
+            connector.close()
+        super().stop()
+
+    def _try_env_reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if seed is None:
+            return super()._try_env_reset(options=options)
+        # The step count is part of the place, so a resumed run or a replaced runner does not repeat episodes.
+        place = (self.config.in_evaluation, self.worker_index or 0, self.num_env_steps_sampled_lifetime)
+        torch.manual_seed(derive_seed(self.config.seed, Stream.TRAINING_ACTIONS, *place))
+        seeds = [derive_seed(self.config.seed, Stream.TRAINING_ENV, *place, slot) for slot in range(self.num_envs)]
+        return super()._try_env_reset(seed=seeds, options=options)
+
+
+class RecordOutcomes(RLlibCallback):
+    """Reports each episode once. RLlib's own means are over windows per runner, and know nothing of success."""
+
+    def on_episode_end(
+        self,
+        *,
+        episode: SingleAgentEpisode,
+        prev_episode_chunks: list[SingleAgentEpisode],
+        metrics_logger: Any,
+        **_: Any,
+    ) -> None:
+        task_return = sum(chunk.get_return() for chunk in (*prev_episode_chunks, episode))
+        outcome = outcome_of(task_return, episode.t, episode.get_infos(-1))
+        metrics_logger.log_value(OUTCOMES, tuple(outcome), reduce="item_series")

@@ -1,0 +1,58 @@
+"""A single run, with a Ray session and a pool of its own."""
+
+import contextlib
+from typing import Any
+
+import ray
+
+from helm_rllib.agent.blueprint import Blueprint
+from helm_rllib.agent.run_folder import RunFolder
+from helm_rllib.envs.lookup import module_path
+from helm_rllib.pool.launch import RunningPool
+from helm_rllib.training.capacity import pool_demands, require_capacity, runner_demands, uses_pool
+from helm_rllib.training.cluster import keep_ray_session, ray_session
+from helm_rllib.training.ppo import ppo_config
+from helm_rllib.training.process import interrupt_once, noise_to
+from helm_rllib.training.progress import progress_display, say
+from helm_rllib.training.run import record_ending, run_training
+from helm_rllib.training.wiring import Wiring, new_run_name
+
+_KEPT: list[contextlib.ExitStack] = []
+
+
+def train_alone(folder: RunFolder, blueprint: Blueprint) -> None:
+    module = module_path(blueprint.experiment.env.id)
+    try:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(noise_to(folder.ray / "driver.log"))
+            stack.enter_context(interrupt_once())
+            stack.enter_context(ray_session(folder.ray / "logs", [module] if module else []))
+            stack.enter_context(interrupt_once())  # again, since ray.init takes SIGTERM for itself
+            wiring = _wire(blueprint, stack)
+            show = stack.enter_context(progress_display(blueprint.experiment.env_steps))
+            run_training(folder, wiring, show, say)
+    except BaseException as error:
+        if folder.record()["status"] == "running":
+            record_ending(folder, error)
+        raise
+
+
+def plain_config(blueprint: Blueprint) -> Any:
+    """RLlib's config. Ray and the frozen models stay up until the process ends."""
+    keep_ray_session()
+    with contextlib.ExitStack() as stack:
+        wiring = _wire(blueprint, stack)
+        if blueprint.models:
+            stack.callback(wiring.backend().close, wiring.name)
+            wiring = wiring.described().calibrated()
+        _KEPT.append(stack.pop_all())
+    return ppo_config(wiring)
+
+
+def _wire(blueprint: Blueprint, stack: contextlib.ExitStack) -> Wiring:
+    experiment, address = blueprint.experiment, None
+    gpus = ray.cluster_resources().get("GPU", 0)
+    require_capacity(runner_demands(experiment) + pool_demands(experiment, gpus), "the run")
+    if uses_pool(experiment):
+        address = stack.enter_context(contextlib.closing(RunningPool(experiment.resources, "run"))).address
+    return Wiring(blueprint, address, new_run_name())

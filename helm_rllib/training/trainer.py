@@ -1,0 +1,136 @@
+"""One RLlib algorithm, advanced an iteration at a time, with our metrics and our checkpoints."""
+
+import logging
+import math
+import time
+from collections import Counter
+from typing import Any
+
+from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+
+from helm_rllib.agent.checkpoints import Checkpoint
+from helm_rllib.agent.run_folder import Row
+from helm_rllib.envs.outcomes import Outcome, summarise
+from helm_rllib.errors import RunError
+from helm_rllib.pool.metrics import rates
+from helm_rllib.training.learner import UPDATES
+from helm_rllib.training.ppo import FolderlessPPO, ppo_config
+from helm_rllib.training.runner import OUTCOMES
+from helm_rllib.training.wiring import Wiring
+
+WINDOW_EPISODES = 100
+MAX_DEATHS_IN_A_ROW = 3
+MAX_STALL_SECONDS = 600.0
+_ENV_STEPS = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
+_LEARNER_METRICS = {
+    "reward_per_step": "reward_per_step",
+    "bonus_per_step": "bonus_per_step",
+    "bonus_scale": "bonus_scale",
+    "policy_loss": "policy_loss",
+    "value_loss": "vf_loss",
+    "entropy": "entropy",
+}
+
+
+class Trainer:
+    def __init__(self, wiring: Wiring, start: Checkpoint | None) -> None:
+        self._wiring = wiring
+        self.algorithm = FolderlessPPO(ppo_config(wiring))
+        self.progress: dict[str, Any] = {
+            "env_steps": 0,
+            "seconds": 0.0,
+            "learner_updates": 0,
+            "episodes": 0,
+            "runner_restarts": 0,
+            "has_success": wiring.blueprint.experiment.env.has_success,
+            "recent_episodes": [],
+        }
+        self._deaths: Counter[int] = Counter()
+        if start:
+            self._restore(start)
+        self._pool_counters = wiring.counters()
+
+    def iterate(self) -> Row:
+        """Sample a batch and learn from it."""
+        started, before = time.monotonic(), self.progress
+        result = self._train_until_progress()
+        learned = result[LEARNER_RESULTS][DEFAULT_MODULE_ID]
+        reported = result[ENV_RUNNER_RESULTS].get(OUTCOMES, [])
+        ended = [Outcome(*each) for each in reported if isinstance(each, tuple)]  # RLlib gives [nan] for none
+        # An iteration's episodes come runner by runner, so a window never cuts into them.
+        window = [Outcome(*each) for each in before["recent_episodes"]] + ended
+        window = window[-max(WINDOW_EPISODES, len(ended)) :]
+        has_success = before["has_success"]
+        if has_success is None and any(outcome.success is not None for outcome in ended):
+            has_success = True
+        counters = self._wiring.counters()
+        pool, self._pool_counters = rates(self._pool_counters, counters), counters
+        totals = {
+            "env_steps": int(self.algorithm.metrics.peek(_ENV_STEPS)),
+            "seconds": round(before["seconds"] + time.monotonic() - started, 3),
+            "learner_updates": before["learner_updates"] + int(learned[UPDATES]),
+            "episodes": before["episodes"] + len(ended),
+            "runner_restarts": before["runner_restarts"] + self.algorithm.replacements.total(),
+        }
+        self.algorithm.replacements.clear()
+        self.progress = {**totals, "has_success": has_success, "recent_episodes": window[-WINDOW_EPISODES:]}
+        losses = {name: float(learned[key]) for name, key in _LEARNER_METRICS.items() if key in learned}
+        if not all(map(math.isfinite, losses.values())):
+            raise RunError(f"training diverged ({losses}); lower algorithm.learning_rate or the rewards")
+        return {**totals, **summarise(window, has_success), **losses, **pool}
+
+    def checkpoint(self) -> Checkpoint:
+        [groups] = self._on_learner(lambda learner: learner.export_arrays())
+        return Checkpoint({**groups, "statistics": self._wiring.blueprint.statistics}, self.progress)
+
+    def close(self) -> None:
+        self.algorithm.stop()
+
+    def _on_learner(self, work: Any) -> list[Any]:
+        return [result.get() for result in self.algorithm.learner_group.foreach_learner(work)]
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        algorithm, self.progress = self.algorithm, checkpoint.progress
+        self._on_learner(lambda learner: learner.import_arrays(checkpoint.groups))
+        algorithm.metrics.log_value(_ENV_STEPS, self.progress["env_steps"], reduce="lifetime_sum", with_throughput=True)
+        weights = algorithm.learner_group.get_state(components=f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}")
+        state = {**weights[COMPONENT_LEARNER], NUM_ENV_STEPS_SAMPLED_LIFETIME: self.progress["env_steps"]}
+        algorithm.env_runner_group.foreach_env_runner(lambda runner: runner.set_state(state))
+
+    def _train_until_progress(self) -> dict[str, Any]:
+        """With no healthy runner, RLlib's train() returns as if all were well."""
+        deadline = time.monotonic() + MAX_STALL_SECONDS
+        while True:
+            replaced_before = self.algorithm.replacements.copy()
+            result: dict[str, Any] = self.algorithm.train()
+            self._check_runners(self.algorithm.replacements - replaced_before)
+            if self.algorithm.metrics.peek(_ENV_STEPS, default=0) > self.progress["env_steps"]:
+                return result
+            if time.monotonic() > deadline:
+                raise RunError(f"no env runner has sampled for {MAX_STALL_SECONDS:.0f} s; are their nodes up?")
+            time.sleep(0.5)
+
+    def _check_runners(self, replaced: Counter[int]) -> None:
+        group = self.algorithm.env_runner_group
+        healthy = set(group.healthy_worker_ids())
+        for index in replaced:
+            logging.getLogger("helm_rllib").warning(
+                "env runner %d died and was replaced; its open episodes are lost", index
+            )
+        self._deaths = Counter(
+            {index: count for index, count in (self._deaths + replaced).items() if index not in healthy}
+        )
+        if len(healthy) == group.num_remote_workers():
+            return
+        failures = group.foreach_env_runner(
+            lambda runner: runner.failure, local_env_runner=False, healthy_only=False, timeout_seconds=5
+        )
+        if failure := next(filter(None, failures), None):
+            raise RunError(f"an env runner failed:\n{failure}")
+        for index, count in self._deaths.items():
+            if count >= MAX_DEATHS_IN_A_ROW:
+                raise RunError(
+                    f"the process of env runner {index} died {count + 1} times in a row: it was killed, ran out of "
+                    "memory, or its env crashed in native code; Ray's worker logs have its last output"
+                )

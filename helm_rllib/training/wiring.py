@@ -1,0 +1,50 @@
+"""What the parts of one run need to find each other. It is pickled into RLlib's config, so it holds no handles."""
+
+import uuid
+import weakref
+from dataclasses import dataclass, replace
+
+from helm_rllib.agent.blueprint import Blueprint, in_process_backend
+from helm_rllib.agent.calibration import CALIBRATION_ENVS, calibrate
+from helm_rllib.agent.protocol import Backend
+from helm_rllib.pool.client import PoolAddress
+
+# With `replicas: 0`, calibration and the local env runner share this process's server while either holds it.
+_IN_PROCESS: weakref.WeakValueDictionary[str, Backend] = weakref.WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class Wiring:
+    blueprint: Blueprint
+    pool: PoolAddress | None  # None serves in-process
+    name: str  # all of the run's sessions start with it
+    first_client: int = 0  # trials start at different replicas
+
+    def backend(self, client: int = 0) -> Backend:
+        if self.pool:
+            return self.pool.connect(self.first_client + client)
+        resources = self.blueprint.experiment.resources
+        if (backend := _IN_PROCESS.get(self.name)) is None:
+            backend = _IN_PROCESS[self.name] = in_process_backend(resources.device, resources.pool)
+        return backend
+
+    def described(self) -> "Wiring":
+        """With its models loaded, which also shows whether the histories fit."""
+        models, resources = self.blueprint.models, self.blueprint.experiment.resources
+        if not models:
+            return self
+        runners = -(-max(1, resources.env_runners) // len(self.pool.replicas)) if self.pool else 1
+        envs = max(CALIBRATION_ENVS, runners * resources.envs_per_runner)
+        return replace(self, blueprint=replace(self.blueprint, infos=self.backend().describe(models, envs)))
+
+    def calibrated(self) -> "Wiring":
+        return replace(self, blueprint=calibrate(self.blueprint, self.backend(), f"{self.name}calibration"))
+
+    def counters(self) -> dict[str, float]:
+        if self.pool:
+            return self.pool.counters()
+        return backend.counters() if (backend := _IN_PROCESS.get(self.name)) else {}
+
+
+def new_run_name() -> str:
+    return f"{uuid.uuid4().hex}/"

@@ -20,7 +20,7 @@ from helm_rllib.errors import RunError
 from helm_rllib.frozen.embedding_cache import frame_key
 
 _ATTEMPTS = 6
-_MAX_SENT_KEYS = 50_000
+_MAX_KNOWN_FRAMES = 10_000
 
 
 @dataclass(frozen=True)
@@ -30,29 +30,29 @@ class Percept:
 
 
 class Perception:
-    """`reach` is how many of the newest steps can affect a history; that many are kept for a replay."""
+    """It keeps the embeddings that it has been sent, so a repeated frame travels as its key alone.
+
+    `reach` is how many of the newest steps can affect a history; that many are kept for a replay.
+    """
 
     def __init__(self, backend: Backend, session: Session, reach: int) -> None:
         self._backend, self._session = backend, session
         self._is_open = False
         self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=reach if backend.can_lose_sessions else 0)
-        self._sent: dict[ModelSpec, set[bytes]] = defaultdict(set)
+        self._known: dict[ModelSpec | None, dict[bytes, np.ndarray]] = defaultdict(dict)
 
     def step(self, frames: Sequence[np.ndarray], steps: Sequence[int], bonus_rows: Sequence[int] = ()) -> Percept:
         """`steps` is each env's step number within its episode; 0 starts a new history."""
         keys = [frame_key(frame) for frame in frames]
         request = Request(self._session.name, np.array(steps, dtype=np.int64), keys, list(bonus_rows), {})
-        reply = self._exchange(request, dict(zip(keys, frames, strict=True)))
+        reply, models = self._exchange(request, dict(zip(keys, frames, strict=True))), self._session.models
         if reply.history is not None and self._recent.maxlen:
-            self._recent.append((np.stack([reply.memory_embeddings[key] for key in keys]), request.steps))
+            self._recent.append((np.stack([self._known[models.memory_encoder][key] for key in keys]), request.steps))
             while len(self._recent) > max(steps) + 1:
                 self._recent.popleft()
         wanted = set(bonus_rows)
-        # Copies, since a view would pin the whole reply in Ray's object store.
-        return Percept(
-            None if reply.history is None else reply.history.copy(),
-            [reply.bonus_embeddings[key].copy() if row in wanted else None for row, key in enumerate(keys)],
-        )
+        embeddings = [self._known[models.bonus_encoder][key] if row in wanted else None for row, key in enumerate(keys)]
+        return Percept(None if reply.history is None else reply.history.copy(), embeddings)
 
     def close(self) -> None:
         if self._is_open:
@@ -61,21 +61,22 @@ class Perception:
 
     def _exchange(self, request: Request, frames: dict[bytes, np.ndarray]) -> Reply:
         needs = encoder_needs(self._session.models, request.keys, request.bonus_rows)
+        if any(len(known) > _MAX_KNOWN_FRAMES for known in self._known.values()):
+            self._known.clear()
         for _ in range(_ATTEMPTS):
             try:
                 if not self._is_open:
                     self._backend.open(self._session, list(self._recent))
                     self._is_open = True
-                unsent = {key: frames[key] for spec in needs for key in needs[spec] if key not in self._sent[spec]}
+                unsent = {key: frames[key] for spec in needs for key in needs[spec] if key not in self._known[spec]}
                 reply = self._backend.step(replace(request, frames=unsent))
             except (SessionLostError, FramesMissingError) as error:
                 self._is_open &= isinstance(error, FramesMissingError)
-                self._sent.clear()
+                self._known.clear()
                 cause = error
                 continue
-            for spec, keys in needs.items():
-                if len(self._sent[spec]) > _MAX_SENT_KEYS:
-                    self._sent[spec].clear()
-                self._sent[spec].update(keys)
+            for spec, new in reply.embeddings.items():
+                # Copies, since a view would pin the whole reply in Ray's object store.
+                self._known[spec] |= {key: embedding.copy() for key, embedding in new.items()}
             return reply
         raise RunError(f"the pool failed {_ATTEMPTS} times in a row on one step: {cause}")

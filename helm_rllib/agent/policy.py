@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -93,13 +94,23 @@ def _head(inputs: int, hidden: int, outputs: int, gain: float) -> nn.Sequential:
     return nn.Sequential(first, nn.LayerNorm(hidden, elementwise_affine=False), nn.ReLU(), last)
 
 
+def input_ids(inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """`image_id` and `goal_id` for inputs [N, ...]: equal rows get equal numbers."""
+    ids: dict[bytes, int] = {}
+    return {
+        f"{name}_id": np.array([ids.setdefault(row.tobytes(), len(ids)) for row in inputs[name]])
+        for name in ("image", "goal")
+        if name in inputs
+    }
+
+
 def on_distinct(network: Callable[[Tensor], Tensor], inputs: Tensor, ids: Tensor | None) -> Tensor:
     """`network(inputs)` with the same gradient, computed once for all rows that share an id. [N, ...] -> [N, D]."""
     if ids is None:
         return network(inputs)
     distinct, place = ids.unique(return_inverse=True)
     rows = place.new_empty(len(distinct)).scatter_(0, place, torch.arange(len(ids), device=ids.device))
-    return network(inputs[rows]).index_select(0, place)
+    return network(inputs.index_select(0, rows)).index_select(0, place)
 
 
 class Policy(nn.Module):

@@ -61,14 +61,13 @@ class Request:
     steps: np.ndarray  # [B], each env's step number within its episode
     keys: list[bytes]  # [B], each env's frame
     bonus_rows: list[int]  # the envs whose frames the bonus needs
-    frames: dict[bytes, np.ndarray]  # those that the server may not have embedded
+    frames: dict[bytes, np.ndarray]  # those whose embeddings the client lacks
 
 
 @dataclass(frozen=True)
 class Reply:
     history: np.ndarray | None  # [B, D]
-    memory_embeddings: dict[bytes, np.ndarray]  # by frame, so that a repeated frame is sent once
-    bonus_embeddings: dict[bytes, np.ndarray]
+    embeddings: dict[ModelSpec, dict[bytes, np.ndarray]]  # of the request's frames; the client has the others
 
 
 def encoder_needs(models: Models, keys: list[bytes], bonus_rows: list[int]) -> dict[ModelSpec, list[bytes]]:

@@ -28,6 +28,8 @@ from helm_rllib.memory.history import History, advance
 # A dropped session loses nothing, since its client replays it. So when room is short, a brief pause is enough.
 IDLE_SECONDS_WHEN_FULL = 60.0
 
+_Embedded = dict[ModelSpec | None, dict[bytes, np.ndarray]]
+
 
 @dataclass
 class _OpenSession:
@@ -105,23 +107,19 @@ class FrozenServer:
         needs = [encoder_needs(each.models, r.keys, r.bonus_rows) for each, r in zip(sessions, requests, strict=True)]
         embedded = self._embed(needs, {key: frame for request in requests for key, frame in request.frames.items()})
 
-        def select(spec: ModelSpec | None, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
-            return {key: embedded[spec][key] for key in keys} if spec else {}
-
-        memory = [select(each.models.memory_encoder, r.keys) for each, r in zip(sessions, requests, strict=True)]
-        histories = self._advance(sessions, requests, memory)
+        histories = self._advance(sessions, requests, embedded)
         self._totals.update(batches=1, requests=len(requests), rows=sum(len(request.keys) for request in requests))
         replies = []
-        for index, (session, request) in enumerate(zip(sessions, requests, strict=True)):
+        for index, (session, request, need) in enumerate(zip(sessions, requests, needs, strict=True)):
             session.last_used = time.monotonic()
-            bonus = select(session.models.bonus_encoder, [request.keys[row] for row in request.bonus_rows])
-            replies.append(Reply(histories.get(index), memory[index], bonus))
+            new = {spec: {key: embedded[spec][key] for key in need[spec] if key in request.frames} for spec in need}
+            replies.append(Reply(histories.get(index), new))
         return replies
 
     def _embed(
         self, needs: Sequence[dict[ModelSpec, list[bytes]]], frames: dict[bytes, np.ndarray]
-    ) -> dict[ModelSpec, dict[bytes, np.ndarray]]:
-        embedded = {}
+    ) -> _Embedded:
+        embedded: _Embedded = {}
         for spec in {spec for need in needs for spec in need}:
             cache = self._store.encoder(spec)
             keys = [key for need in needs for key in need.get(spec, ())]
@@ -134,7 +132,7 @@ class FrozenServer:
 
     @staticmethod
     def _advance(
-        sessions: Sequence[_OpenSession], requests: Sequence[Request], embeddings: Sequence[dict[bytes, np.ndarray]]
+        sessions: Sequence[_OpenSession], requests: Sequence[Request], embedded: _Embedded
     ) -> dict[int, np.ndarray]:
         """The history for each request that has one, with one batch per language model."""
         groups: dict[ModelSpec | None, dict[int, History]] = defaultdict(dict)
@@ -143,7 +141,8 @@ class FrozenServer:
                 groups[session.models.language_model][index] = session.history
         results = {}
         for group in groups.values():
-            inputs = [torch.from_numpy(np.stack([embeddings[i][key] for key in requests[i].keys])) for i in group]
+            rows = ([embedded[sessions[i].models.memory_encoder][key] for key in requests[i].keys] for i in group)
+            inputs = [torch.from_numpy(np.stack(each)) for each in rows]
             outputs = advance(list(group.values()), inputs, [torch.tensor(requests[i].steps) for i in group])
             results |= {index: output.cpu().numpy() for index, output in zip(group, outputs, strict=True)}
         if not all(np.isfinite(history).all() for history in results.values()):

@@ -10,6 +10,8 @@ from minigrid.core.mission import MissionSpace
 from minigrid.core.world_object import WorldObj
 from minigrid.minigrid_env import MiniGridEnv
 
+from helm_rllib.envs.minigrid_views import RememberedViews
+
 TILE_SIZE = 8
 _UNSEEN = OBJECT_TO_IDX["unseen"]
 _CODES = (2, 16, 8, 4)  # whether the agent stands there, object, colour, state
@@ -72,6 +74,8 @@ class MiniGridPixels(gym.Wrapper):
         image, goal = gym.spaces.Box(0, 255, (side, side, 3), np.uint8), gym.spaces.Text(1, min_length=0)
         self.observation_space = gym.spaces.Dict(image=image, goal=goal)
         self._is_stock = type(self._world).__module__.startswith("minigrid.")
+        if self._is_stock and type(self._world).gen_obs is MiniGridEnv.gen_obs:
+            self._world.gen_obs = RememberedViews(self._world)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)

@@ -13,6 +13,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
 from helm_rllib.agent.perception import Perception
+from helm_rllib.agent.policy import input_ids
 from helm_rllib.config.schema import EpisodicExploration
 from helm_rllib.exploration.episodic import EpisodicNovelty, RunningMean
 from helm_rllib.training.module import NEXT_STATE, AgentModule
@@ -35,6 +36,7 @@ class PolicyInputs(ConnectorV2):
         self._wiring, self._device = wiring, device
         self._perception: Perception | None = None
         self.runner_index = 0
+        self.serves_in_process = bool(wiring.blueprint.models) and wiring.pool is None
         super().__init__()
 
     def recompute_output_observation_space(self, observations: gym.spaces.Dict, actions: gym.Space) -> gym.Space:
@@ -65,7 +67,8 @@ class PolicyInputs(ConnectorV2):
             for row, (episode, observation) in enumerate(zip(episodes, observations, strict=True)):
                 episode.observation_space = self.observation_space
                 episode.set_observations(new_data=observation | {k: v[row] for k, v in added.items()}, at_indices=-1)
-        batch[Columns.OBS] = {name: torch.as_tensor(x, device=self._device) for name, x in (inputs | added).items()}
+        inputs |= added | input_ids(inputs)
+        batch[Columns.OBS] = {name: torch.as_tensor(x, device=self._device) for name, x in inputs.items()}
         return batch
 
     def close(self) -> None:

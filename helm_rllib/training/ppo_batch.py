@@ -14,6 +14,7 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 
+from helm_rllib.agent.policy import input_ids
 from helm_rllib.exploration.episodic import decayed_scale
 from helm_rllib.training.connectors import BONUS, Batch, Episodes
 
@@ -26,12 +27,6 @@ def advantages_of(
     for t in reversed(range(len(errors) - 1)):
         errors[t] += gamma * gae_lambda * errors[t + 1]
     return np.array(errors)
-
-
-def equal_ids(rows: np.ndarray) -> np.ndarray:
-    """[N, ...] -> [N]: equal rows get equal numbers."""
-    ids: dict[bytes, int] = {}
-    return np.array([ids.setdefault(row.tobytes(), len(ids)) for row in rows])
 
 
 def pack(steps: Mapping[str, np.ndarray], length: int, order: np.ndarray) -> dict[str, np.ndarray]:
@@ -92,7 +87,7 @@ class PPOBatch(ConnectorV2):
             Columns.VALUE_TARGETS: (advantages + values).astype(np.float32),
             Columns.ADVANTAGES: ((advantages - advantages.mean()) / (advantages.std() + 1e-8)).astype(np.float32),
         }
-        inputs |= {f"{name}_id": equal_ids(inputs[name]) for name in ("image", "goal") if name in inputs}
+        inputs |= input_ids(inputs)
         inputs["restart"] = np.isin(np.arange(ends[-1]), ends)
 
         order = np.random.permutation(-(-ends[-1] // self._length))  # RLlib seeds and shuffles with this generator

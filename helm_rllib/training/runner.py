@@ -52,11 +52,17 @@ class Runner(SingleAgentEnvRunner):
             connector.runner_index = self.worker_index or 0
 
     def sample(self, **kwargs: Any) -> list[SingleAgentEpisode]:
+        # The policy's batch is too small for more threads, which would spin on the cores that the pool needs.
+        threads = torch.get_num_threads()
+        if not any(connector.serves_in_process for connector in self._env_to_module[PolicyInputs]):
+            torch.set_num_threads(1)
         try:
             return list(super().sample(**kwargs))
         except Exception:
             self.failure = traceback.format_exc()
             raise
+        finally:
+            torch.set_num_threads(threads)
 
     def stop(self) -> None:
         for connector in self._env_to_module[PolicyInputs]:

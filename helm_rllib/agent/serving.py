@@ -116,9 +116,7 @@ class FrozenServer:
             replies.append(Reply(histories.get(index), new))
         return replies
 
-    def _embed(
-        self, needs: Sequence[dict[ModelSpec, list[bytes]]], frames: dict[bytes, np.ndarray]
-    ) -> _Embedded:
+    def _embed(self, needs: Sequence[dict[ModelSpec, list[bytes]]], frames: dict[bytes, np.ndarray]) -> _Embedded:
         embedded: _Embedded = {}
         for spec in {spec for need in needs for spec in need}:
             cache = self._store.encoder(spec)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from helm_rllib.agent.policy import Policy, PolicySpec, input_ids
+from helm_rllib.envs.goals import goal_codes
+
+GOALS = np.stack([goal_codes(goal) for goal in ("go left", "left go", "pick up the red key")])
+
+
+@pytest.fixture
+def policy():
+    torch.manual_seed(0)
+    return Policy(PolicySpec(20, 24, 3, "small_cnn", reads_goal=True, history_width=5, lstm_width=4))
+
+
+@pytest.fixture
+def inputs():
+    generator = np.random.default_rng(0)
+    return {
+        "image": generator.integers(0, 256, (4, 20, 24, 3), dtype=np.uint8)[generator.integers(4, size=12)],
+        "goal": GOALS[generator.integers(3, size=12)],
+        "history": generator.normal(size=(12, 5)).astype(np.float32),
+        "state": generator.normal(size=(12, 8)).astype(np.float32),
+    }
+
+
+def as_rows(arrays):
+    return {name: torch.from_numpy(array).unflatten(0, (2, 6)) for name, array in arrays.items()}
+
+
+def test_distinct_inputs_alone_give_the_same_outputs_and_gradient(policy, inputs):
+    def run(arrays):
+        logits, values, _ = policy(as_rows(arrays))
+        return logits, values, torch.autograd.grad(logits.sin().sum() + values.square().sum(), policy.parameters())
+
+    assert_close(run(inputs | input_ids(inputs)), run(inputs), atol=1e-4, rtol=1e-4)
+
+
+def test_a_sequence_matches_single_steps_and_restarts_from_the_stored_state(policy, inputs):
+    rows = as_rows(inputs | {"restart": np.arange(12) == 3})
+    _, values, _ = policy(rows)
+    state = rows["state"][:, 0]
+    for t in range(6):
+        state = torch.stack([rows["state"][0, 3], state[1]]) if t == 3 else state
+        _, value, state = policy.step({name: rows[name][:, t] for name in inputs} | {"state": state})
+        assert_close(value, values[:, t], atol=1e-4, rtol=1e-4)
+
+
+def test_goals_differ_by_word_order_and_not_by_their_neighbours(policy):
+    together = policy.goal(torch.from_numpy(GOALS))
+    assert not torch.allclose(together[0], together[1])
+    assert_close(policy.goal(torch.from_numpy(GOALS[:1]))[0], together[0])
+
+
+@pytest.mark.parametrize("encoder", ["small_cnn", "helm_cnn"])
+@pytest.mark.parametrize("sides", [(4, 4), (7, 300), (84, 84), (30, 640)])
+def test_any_image_size_works(sides, encoder):
+    policy = Policy(PolicySpec(*sides, 3, encoder, reads_goal=False))
+    assert policy.step({"image": torch.zeros(2, *sides, 3, dtype=torch.uint8)})[0].shape == (2, 3)

@@ -1,0 +1,129 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+from helm_rllib.errors import UserError
+from helm_rllib.frozen.loading import load_image_encoder, load_language_model
+from helm_rllib.frozen.sources import locate
+
+CPU = torch.device("cpu")
+FRAMES = np.random.default_rng(0).integers(60, 200, (3, 15, 20, 3), dtype=np.uint8).repeat(4, 1).repeat(4, 2)
+
+
+def load(name, size=None, precision="float32", device=CPU):
+    return load_image_encoder(locate(str(name)), size, precision, device)
+
+
+def relative_error(actual, expected):
+    return float((actual - expected).norm() / expected.norm())
+
+
+@pytest.mark.parametrize("real", [False, pytest.param(True, marks=pytest.mark.hub)])
+@torch.no_grad()
+def test_dinov2_matches_transformers_on_whole_frames_resized_by_pillow(models, real):
+    name, size = ("facebook/dinov2-small", 224) if real else (models.encoder, 28)
+    source = locate(name)
+    settings = source.config("preprocessor_config.json")
+    pixels = np.stack([Image.fromarray(frame).resize((size, size), Image.BICUBIC) for frame in FRAMES]) / 255
+    pixels = torch.tensor((pixels - settings["image_mean"]) / settings["image_std"]).float().permute(0, 3, 1, 2)
+    expected = transformers.AutoModel.from_pretrained(source.folder)(pixels).pooler_output
+    assert relative_error(load(name)(torch.from_numpy(FRAMES)), expected) < 0.03
+
+
+@pytest.mark.parametrize("vision", [{"layers": 1, "width": 64, "patch_size": 8}, {"layers": [1, 1, 1, 1], "width": 8}])
+@torch.no_grad()
+def test_a_clip_folder_matches_open_clip(tmp_path, vision):
+    import open_clip
+
+    text = {"context_length": 8, "vocab_size": 20, "width": 16, "heads": 2, "layers": 1}
+    config = {"embed_dim": 16, "quick_gelu": True, "vision_cfg": {"image_size": 32, **vision}, "text_cfg": text}
+    torch.manual_seed(0)
+    save_file(open_clip.CLIP(**config).state_dict(), tmp_path / "open_clip_model.safetensors")
+    (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": config, "preprocess_cfg": {}}))
+    model, transform = open_clip.create_model_from_pretrained(f"local-dir:{tmp_path}")
+    expected = model.eval().encode_image(torch.stack([transform(Image.fromarray(frame)) for frame in FRAMES]))
+    assert relative_error(load(tmp_path)(torch.from_numpy(FRAMES)), expected) < 0.02
+    with pytest.raises(UserError, match="fit only 32 pixels"):
+        load(tmp_path, size=64)
+
+
+def test_a_random_built_in_needs_no_download(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
+    assert load("random:clip-rn50", size=32)(torch.from_numpy(FRAMES)).shape == (3, 1024)
+
+
+@pytest.mark.parametrize("precision", ["int8", "bfloat16"])
+def test_lower_precisions_are_close_but_not_ignored(models, precision):
+    frames = torch.from_numpy(FRAMES)
+    assert 0 < relative_error(load(models.encoder, precision=precision)(frames), load(models.encoder)(frames)) < 0.1
+
+
+def test_a_classifier_without_a_pooler_gives_its_class_token(models, tmp_path):
+    config = transformers.ViTConfig(
+        hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16, image_size=28, patch_size=14
+    )
+    transformers.ViTForImageClassification(config).save_pretrained(tmp_path)
+    shutil.copy(f"{models.encoder}/preprocessor_config.json", tmp_path)
+    encoder = load(tmp_path, size=42)
+    assert encoder.network.pooler is None
+    assert encoder(torch.from_numpy(FRAMES)).shape == (3, 16)
+
+
+def test_a_missing_weight_is_an_error(models, tmp_path):
+    path = shutil.copytree(models.encoder, tmp_path / "model") / "model.safetensors"
+    save_file({k: v.clone() for k, v in load_file(path).items() if "fc1" not in k}, path)
+    with pytest.raises(UserError, match="its weights lack"):
+        load(path.parent)
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+@pytest.mark.parametrize("kind", ["encoder", "gpt2"])
+def test_no_pickle_in_a_model_folder_is_run(models, tmp_path, kind):
+    folder = shutil.copytree(getattr(models, kind), tmp_path / "model")
+    (folder / "model.safetensors").unlink()
+    torch.save({"weight": MakesAFolder(tmp_path / "ran")}, folder / "pytorch_model.bin")
+    with pytest.raises(UserError, match="cannot load"):
+        load(folder) if kind == "encoder" else load_language_model(locate(str(folder)), "float32", CPU)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_models_in_the_wrong_role_or_with_another_activation_are_errors(models, tmp_path):
+    with pytest.raises(UserError, match="not an image encoder"):
+        load(models.gpt2)
+    with pytest.raises(UserError, match="must be a GPT-2"):
+        load_language_model(locate(models.encoder), "float32", CPU)
+    config = shutil.copytree(models.gpt2, tmp_path / "model") / "config.json"
+    config.write_text(config.read_text().replace("gelu_new", "relu"))
+    with pytest.raises(UserError, match="activation_function"):
+        load_language_model(locate(str(config.parent)), "float32", CPU)
+
+
+def test_a_model_that_the_hub_lacks_names_the_alternatives(monkeypatch):
+    def refuse(*args, **kwargs):
+        raise OSError("404")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    with pytest.raises(UserError, match=r"clip-rn50.*404.*random:NAME"):
+        locate("clip-rn50")
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda_matches_the_cpu(models):
+    frames = torch.from_numpy(FRAMES)
+    on_gpu = load(models.encoder, device=torch.device("cuda"))(frames).cpu()
+    assert relative_error(on_gpu, load(models.encoder)(frames)) < 0.01

@@ -1,0 +1,105 @@
+"""What several test files share."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+import helm_rllib
+
+ROOT = Path(__file__).parents[1]
+VECTORS = Path(__file__).parent / "vectors"
+CUE, WALK = "tests.toy_envs:Cue-v0", "tests.toy_envs:Walk-v0"
+COMMAND = [sys.executable, "-m", "helm_rllib"]
+
+
+def tiny_settings(models, memory="none", exploration="none", env=CUE):
+    """Overrides of `quickstart` that make it a run of a second or two, served in-process."""
+    settings = {
+        "env.id": env,
+        "env_steps": 256,
+        "algorithm.rollout_length": 16,
+        "algorithm.minibatches": 2,
+        "algorithm.learning_rate": 1e-3,
+        "memory.method": memory,
+        "exploration.method": exploration,
+        "resources.envs_per_runner": 8,
+        "resources.device": "cpu",
+        "resources.pool.replicas": 0,
+        "resources.pool.threads": 1,
+        "resources.pool.cache_mb": 1,
+        "precision.language_model": "float32",
+    }
+    if memory != "none":
+        settings["memory.length"] = 4
+    if memory == "helm_v2":
+        settings |= {
+            "memory.image_encoder": models.encoder,
+            "memory.language_model": models.gpt2,
+            "memory.calibration_steps": 128,
+        }
+    if exploration != "none":
+        settings["exploration.image_encoder"] = models.encoder
+    return settings
+
+
+def tiny(models, memory="none", exploration="none", env=CUE, **changes):
+    """A tiny experiment. In `changes`, two underscores stand for a dot."""
+    changes = {key.replace("__", "."): value for key, value in changes.items()}
+    return helm_rllib.load_experiment("quickstart", tiny_settings(models, memory, exploration, env) | changes)
+
+
+def write_experiment(path, experiment):
+    path.write_text(json.dumps(experiment.model_dump()))
+    return path
+
+
+def rows_of(run):
+    path = Path(run) / "metrics.jsonl"
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def results_of(run):
+    """The rows without what depends on the clock."""
+    return [{k: v for k, v in row.items() if k != "seconds" and not k.startswith("pool_")} for row in rows_of(run)]
+
+
+def record_of(run):
+    return json.loads((Path(run) / "run.json").read_text())
+
+
+def start(command, log, env=None, cwd=ROOT):
+    """A process in a session of its own, as a terminal would start it."""
+    with open(log, "w") as file:
+        return subprocess.Popen(
+            [str(part) for part in command],
+            cwd=cwd,
+            env=env or os.environ,
+            stdout=file,
+            stderr=subprocess.STDOUT,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+
+def wait_until(condition, process=None, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert process is None or process.poll() is None, "the process ended first"
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return value
+
+
+def living(processes):
+    def is_alive(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [process for process in processes if is_alive(process)]

@@ -1,0 +1,82 @@
+"""Envs as a user would write them. Their ids are `tests.toy_envs:NAME-v0`."""
+
+import os
+import signal
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Cue(gym.Env):
+    """Red or green, then `delay` grey frames, then blue: there the action must name the first colour."""
+
+    observation_space = spaces.Box(0, 255, (20, 20, 3), np.uint8)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, delay=1, raise_after=None, die_after=None, chatty=False):
+        self.delay, self.raise_after, self.die_after, self.chatty = delay, raise_after, die_after, chatty
+        self.lifetime = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.t = int(self.np_random.integers(2)), 0
+        if self.chatty:
+            print("hello from Python")
+            os.write(1, b"hello from C\n")
+        return self.frame(), {}
+
+    def step(self, action):
+        self.t += 1
+        self.lifetime += 1
+        if self.lifetime == self.raise_after:
+            raise OSError("the simulator fell over")
+        if self.lifetime == self.die_after:
+            os.kill(os.getpid(), signal.SIGKILL)
+        done = self.t > self.delay + 1
+        return self.frame(), float(done and action == self.cue), done, False, {}
+
+    def frame(self):
+        image = np.full((20, 20, 3), 60, np.uint8)
+        if self.t == 0 or self.t > self.delay:
+            image[4:16, 4:16, self.cue if self.t == 0 else 2] = 255
+        return image
+
+
+class Walk(gym.Env):
+    """Episodes of set lengths that ignore the actions, over six seeded frames. The reward is `reward` at each step."""
+
+    observation_space = spaces.Box(0, 255, (20, 20, 3), np.uint8)
+    action_space = spaces.Discrete(3)
+    frames = np.random.default_rng(0).integers(0, 256, (6, 20, 20, 3), dtype=np.uint8)
+
+    def __init__(self, lengths=(1, 4, 5, 23), reward=1.0, truncate=False):
+        self.lengths, self.reward, self.truncate = lengths, reward, truncate
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.left = self.np_random.choice(self.lengths)
+        return self.np_random.choice(self.frames), {}
+
+    def step(self, action):
+        self.left -= 1
+        over = bool(self.left == 0)
+        return self.np_random.choice(self.frames), self.reward, over and not self.truncate, over and self.truncate, {}
+
+
+class Fixed(gym.Env):
+    """Always the same observation, in any space."""
+
+    def __init__(self, space, observation=None, actions=None):
+        self.observation_space, self.action_space = space, actions or spaces.Discrete(2)
+        self.observation = space.sample() if observation is None else observation
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation, {}
+
+    def step(self, action):
+        return self.observation, float(action), False, False, {}
+
+
+gym.register("Cue-v0", Cue)
+gym.register("Walk-v0", Walk)

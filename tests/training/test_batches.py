@@ -1,0 +1,89 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
+
+from helm_rllib.seeding import Stream, derive_seed
+from helm_rllib.training.ppo_batch import PPOBatch, advantages_of
+from tests.helpers import WALK, tiny
+
+
+def learner_of(trainer):
+    return trainer.algorithm.learner_group._learner
+
+
+def batch_of(trainer, episodes, length=1, scale=0.0):
+    np.random.seed(0)
+    connector = PPOBatch(0.9, 0.8, length, scale, None)
+    return connector(rl_module=learner_of(trainer).module, episodes=episodes)[DEFAULT_MODULE_ID]
+
+
+def test_advantages_by_hand():
+    # The errors are 1 + 0.5 * 2 - 1 = 1 and 0 + 0.5 * 8 - 2 = 2.
+    assert advantages_of(np.array([1.0, 0.0]), np.array([1.0, 2.0]), 8.0, 0.5, 0.5).tolist() == [1.5, 2]
+
+
+@pytest.mark.parametrize("stride", [1, 3])
+def test_cuts_do_not_change_the_bonuses_or_the_histories(models, trainer_for, stride):
+    def sampled(fragment):
+        experiment = tiny(models, "helm_v2", "lse_ngu", WALK, resources__envs_per_runner=1, exploration__stride=stride)
+        runner = trainer_for(experiment).algorithm.env_runner
+        pieces = [piece for _ in range(64 // fragment) for piece in runner.sample(num_timesteps=fragment)]
+        return (
+            np.concatenate([piece.get_extra_model_outputs("bonus")[:, 0] for piece in pieces]),
+            np.concatenate([piece.get_observations()["history"][:-1] for piece in pieces]),
+            np.concatenate([piece.t_started + 1 + np.arange(len(piece)) for piece in pieces]),
+        )
+
+    (bonuses, histories, arrivals), whole = sampled(8), sampled(64)
+    assert np.array_equal(bonuses, whole[0])
+    assert np.array_equal(histories, whole[1])
+    assert np.array_equal(bonuses > 0, arrivals % stride == 0)
+
+
+def test_the_bonus_reaches_the_advantages_and_scale_zero_is_no_bonus(models, trainer_for):
+    trainer = trainer_for(tiny(models, exploration="lse_ngu", env=WALK))
+    episodes = trainer.algorithm.env_runner.sample()
+    without = copy.deepcopy(episodes)
+    for episode in without:
+        del episode.extra_model_outputs["bonus"]
+    plain = batch_of(trainer, without)["advantages"]
+    assert torch.equal(batch_of(trainer, episodes, scale=0.0)["advantages"], plain)
+    assert not torch.allclose(batch_of(trainer, episodes, scale=0.1)["advantages"], plain, atol=0.01)
+
+
+def test_packed_sequences_reproduce_sampling_and_ignore_their_padding(models, trainer_for):
+    trainer = trainer_for(tiny(models, "lstm", env=WALK))
+    episodes, learner = trainer.algorithm.env_runner.sample(), learner_of(trainer)
+    steps = sum(map(len, episodes))
+    batch = batch_of(trainer, episodes, length=next(length for length in (5, 7, 9) if steps % length))
+    mask = batch["loss_mask"]
+    assert mask.sum() == steps < mask.numel()
+    outputs = learner.agent.forward_train(batch)
+    torch.testing.assert_close(
+        outputs["action_dist_inputs"][mask], batch["action_dist_inputs"][mask], atol=1e-5, rtol=0
+    )
+
+    def loss():
+        whole = {DEFAULT_MODULE_ID: batch}
+        return learner.compute_losses(fwd_out=learner.module.forward_train(whole), batch=whole)[DEFAULT_MODULE_ID]
+
+    clean = loss()
+    for junk in (batch["advantages"], batch["value_targets"], batch["obs"]["state"], batch["obs"]["restart"]):
+        junk[~mask] = 77
+    assert torch.equal(loss(), clean)
+
+
+def test_no_two_envs_share_a_stream(models, trainer_for):
+    places = [(seed, runner, slot) for seed in range(8) for runner in range(8) for slot in range(32)]
+    seeds = {derive_seed(seed, stream, *place) for seed, *place in places for stream in Stream}
+    assert len(seeds) == len(places) * len(Stream)
+
+    def first_draws(seed):
+        runner = trainer_for(tiny(models, seed=seed)).algorithm.env_runner
+        runner.sample(num_timesteps=1)
+        return {env.np_random.random() for env in runner.env.unwrapped.envs}
+
+    assert len(first_draws(0) | first_draws(1)) == 16  # stock RLlib: 9

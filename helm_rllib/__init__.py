@@ -7,22 +7,31 @@ may change in any release. Bad input raises `ValueError` with the cause and the 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["algorithm_config", "load_agent", "load_experiment", "make_env", "resume", "train"]
+__all__ = ["algorithm_config", "load_agent", "load_experiment", "make_env", "resume", "sweep", "train"]
 
 if TYPE_CHECKING:
     from helm_rllib.agent.agent import load_agent
     from helm_rllib.agent.task import make_env
     from helm_rllib.config.loading import load_experiment
-    from helm_rllib.training.api import algorithm_config, resume, train
+    from helm_rllib.training.api import algorithm_config, train
+    from helm_rllib.training.sweeps.api import resume, sweep
 
 # Imported on first use, since torch and Ray take seconds.
-_HOMES = {"load_agent": "agent.agent", "load_experiment": "config.loading", "make_env": "agent.task"}
+_HOMES = {
+    "algorithm_config": "training.api",
+    "load_agent": "agent.agent",
+    "load_experiment": "config.loading",
+    "make_env": "agent.task",
+    "resume": "training.sweeps.api",
+    "sweep": "training.sweeps.api",
+    "train": "training.api",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'helm_rllib' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"helm_rllib.{_HOMES.get(name, 'training.api')}"), name)
+    return getattr(importlib.import_module(f"helm_rllib.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

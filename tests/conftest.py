@@ -46,7 +46,7 @@ def models(tmp_path_factory):
             parameter.data += 0.1 * torch.randn_like(parameter)
     gpt2.save_pretrained(root / "gpt2")
     config = transformers.Dinov2Config(
-        hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=28, initializer_range=0.2
+        hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=28, patch_size=4, initializer_range=0.2
     )
     transformers.Dinov2Model(config).save_pretrained(root / "encoder")
     preprocessing = {"size": {"height": 28, "width": 28}, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}

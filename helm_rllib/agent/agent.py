@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from helm_rllib.agent.blueprint import Blueprint, in_process_backend, locate_models
+from helm_rllib.agent.blueprint import Blueprint, in_process_backend, locate_models, revisions_in
 from helm_rllib.agent.checkpoints import newest_checkpoint
 from helm_rllib.agent.policy import Policy
 from helm_rllib.agent.run_folder import RunFolder
@@ -33,7 +33,7 @@ class TrainedRun:
         self.env_steps: int = checkpoint.progress["env_steps"]
         # The memory limit of training belongs to the machine that trained.
         self.backend = in_process_backend(device, experiment.resources.pool.model_copy(update={"memory_gb": None}))
-        models = locate_models(experiment, record["models"], with_bonus=False)
+        models = locate_models(experiment, revisions_in(record), with_bonus=False)
         blueprint = Blueprint(experiment, Task(**record["task"]), models, statistics=checkpoint.group("statistics"))
         self.blueprint = replace(blueprint, infos=self.backend.describe(models, envs=1))
         self.blueprint.require_same_models(record["models"])

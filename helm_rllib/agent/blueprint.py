@@ -69,12 +69,14 @@ class Blueprint:
                 )
 
 
-def locate_models(
-    experiment: Experiment, records: Mapping[str, Mapping[str, Any]] | None = None, with_bonus: bool = True
-) -> Models:
-    """Download the experiment's models and pin their revisions, to those in `records` if it is given."""
+def revisions_in(record: Mapping[str, Any]) -> dict[str, str | None]:
+    """The revision of each model in a `run.json`."""
+    return {model["name"]: model["revision"] for model in record.get("models", {}).values()}
+
+
+def locate_models(experiment: Experiment, revisions: dict[str, str | None], with_bonus: bool = True) -> Models:
+    """The experiment's models. One that `revisions` lacks is downloaded, and its revision is added there."""
     memory, exploration, precision = experiment.memory, experiment.exploration, experiment.precision
-    revisions = {record["name"]: record["revision"] for record in (records or {}).values()}
 
     def pinned(name: str, precision: str, image_size: int | None = None) -> ModelSpec:
         if name not in revisions:

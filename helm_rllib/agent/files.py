@@ -1,13 +1,24 @@
-"""Writes that leave either the old file or the whole new one."""
+"""Where results go, and writes that leave either the old file or the whole new one."""
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from helm_rllib.errors import RunError
 
 PARTIAL_SUFFIX = ".partial"
+
+
+def without_credentials(location: str) -> str:
+    return re.sub(r"(?<=://)[^/?]*@", "", location)
+
+
+def lasting_path(path: str | os.PathLike[str]) -> Path:
+    """An absolute path. A job's uploaded working directory is temporary, so there a relative path starts at home."""
+    is_upload = "runtime_resources" in Path.cwd().parts
+    return (Path.home() if is_upload else Path.cwd()) / os.path.expanduser(path)
 
 
 @contextlib.contextmanager

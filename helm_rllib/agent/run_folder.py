@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import platform
+import re
 import shutil
 from collections.abc import Iterator
 from importlib import metadata
@@ -12,7 +13,7 @@ from typing import Any
 
 import filelock
 
-from helm_rllib.agent.files import PARTIAL_SUFFIX, write_atomically, writing
+from helm_rllib.agent.files import PARTIAL_SUFFIX, lasting_path, write_atomically, writing
 from helm_rllib.config.loading import experiment_yaml, load_experiment
 from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import UserError
@@ -43,9 +44,9 @@ def require_unused(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
+def locked(path: Path, wait_seconds: float = 0.0) -> Iterator[None]:
     """Be the only writer of a folder. The system frees the lock when the process ends, however it ends."""
-    lock = filelock.FileLock(path / LOCK_FILE, blocking=False)
+    lock = filelock.FileLock(path / LOCK_FILE, timeout=wait_seconds)
     try:
         path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -59,9 +60,30 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
+def parse_record(content: bytes, where: str) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(content)
+        version = int(record["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{where} is damaged ({error!r}); restore it from a copy") from None
+    if version > FORMAT_VERSION:
+        raise UserError(f"{where} has format {version}, newer than this release's {FORMAT_VERSION}; upgrade")
+    return record
+
+
+def parse_rows(content: bytes, where: str) -> list[Row]:
+    """The rows of a `metrics.jsonl`. A last line without its newline was cut short, and is not a row."""
+    try:
+        return [json.loads(line) for line in content.split(b"\n")[:-1]]
+    except ValueError as error:
+        raise UserError(f"{where} is damaged ({error}); restore it from a copy") from None
+
+
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(os.path.expanduser(path)).absolute()
+        if re.match(r"\w{2,}:/", os.fspath(path)):
+            raise UserError("a run must be a folder, not a URI; only a sweep mirrors to one, so copy its trial here")
+        self.path = lasting_path(path)
         self.checkpoints = self.path / "checkpoints"
         self.ray = self.path / "ray"
         self._metrics = self.path / "metrics.jsonl"
@@ -92,16 +114,11 @@ class RunFolder:
         return load_experiment(self.path / "config.yaml")
 
     def record(self) -> dict[str, Any]:
+        if os.path.exists(self.path / "sweep.json"):
+            raise UserError(f"{self.path} is a sweep; give the folder of one of its trials")
         if not self.exists():
             raise UserError(f"{self.path} is not a run folder, since it has no run.json; give the --out of a training")
-        try:
-            record: dict[str, Any] = json.loads((self.path / "run.json").read_bytes())
-            version = int(record["format_version"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{self.path / 'run.json'} is damaged ({error!r}); restore it from a copy") from None
-        if version > FORMAT_VERSION:
-            raise UserError(f"{self.path} has format {version}, newer than this release's {FORMAT_VERSION}; upgrade")
-        return record
+        return parse_record((self.path / "run.json").read_bytes(), str(self.path / "run.json"))
 
     def update_record(self, **changes: Any) -> None:
         self._write_record({**self.record(), **changes})
@@ -110,12 +127,7 @@ class RunFolder:
         write_atomically(self.path / "run.json", json.dumps(record, indent=2) + "\n")
 
     def rows(self) -> list[Row]:
-        """The rows of `metrics.jsonl`. A last line without its newline was cut short, and is not a row."""
-        lines = self._metrics.read_bytes().split(b"\n")[:-1] if self._metrics.exists() else []
-        try:
-            return [json.loads(line) for line in lines]
-        except ValueError as error:
-            raise UserError(f"{self._metrics} is damaged ({error}); restore it from a copy") from None
+        return parse_rows(self._metrics.read_bytes() if self._metrics.exists() else b"", str(self._metrics))
 
     def append_row(self, row: Row) -> None:
         with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as file:

@@ -4,10 +4,11 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
-from helm_rllib.cli import doctor, evaluate, listing, resume, show, train
+from helm_rllib.cli import doctor, evaluate, listing, resume, show, sweep, train
 from helm_rllib.errors import RunError, UserError
 
 app = typer.Typer(
@@ -19,22 +20,29 @@ app = typer.Typer(
 )
 app.command()(train.train)
 app.command()(show.show)
+app.command()(sweep.sweep)
 app.command()(resume.resume)
 app.command()(evaluate.evaluate)
 app.command("list")(listing.list_choices)
 app.command()(doctor.doctor)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+class _Warnings(logging.Handler):
+    """Prints to whatever `sys.stderr` is at the time, since a run and its progress bar both replace it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"warning: {record.getMessage()}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None, **settings: Any) -> None:
     """Exit 2 for the user's mistake, 1 for a failure while running, and 130 when interrupted."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # minigrid imports pygame, which greets on stdout
     logger = logging.getLogger("helm_rllib")
     if not logger.handlers:
-        logger.addHandler(handler := logging.StreamHandler())
-        handler.setFormatter(logging.Formatter("warning: %(message)s"))
+        logger.addHandler(_Warnings())
         logger.propagate = False
     try:
-        app(arguments, prog_name="helm-rllib")
+        app(arguments, prog_name="helm-rllib", **settings)
     except (UserError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)

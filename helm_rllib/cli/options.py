@@ -1,7 +1,6 @@
 """Arguments that several verbs share."""
 
 import contextlib
-import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from helm_rllib.agent.files import lasting_path, without_credentials
 from helm_rllib.config.loading import read_experiment, resolve
 from helm_rllib.config.overrides import parse_assignments
 from helm_rllib.config.schema import Experiment
@@ -34,8 +34,9 @@ def resumable(path: object) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        has_begun = "://" in str(path) or os.path.exists(os.path.join(os.path.expanduser(str(path)), ".lock"))
+        text = without_credentials(str(path))
+        has_begun = "://" in text or any((lasting_path(text) / name).exists() for name in ("run.json", "sweep.json"))
         print(
-            f"interrupted; go on with: {command_for('resume', path)}" if has_begun else "interrupted", file=sys.stderr
+            f"interrupted; go on with: {command_for('resume', text)}" if has_begun else "interrupted", file=sys.stderr
         )
         raise typer.Exit(130) from None

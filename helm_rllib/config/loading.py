@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from helm_rllib.config.overrides import apply_overrides, flatten
-from helm_rllib.config.schema import Experiment
+from helm_rllib.config.schema import MODEL_KEYS, Experiment
 from helm_rllib.config.validation import validate_experiment
 from helm_rllib.config.yaml_reader import Document, read_file, to_yaml
 from helm_rllib.errors import UserError, suggestion
 
 _PACKAGED = Path(__file__).parents[1] / "experiments"
-_MODEL_KEYS = ("image_encoder", "language_model")
 
 ExperimentLike = Experiment | str | os.PathLike[str]
 
@@ -36,14 +36,12 @@ def read_experiment(experiment: ExperimentLike, folder: Path = Path()) -> Docume
         raise UserError(f"{path} holds no `key: value` lines; `helm-rllib show quickstart` prints an example")
     if "grid" in document.data:
         raise UserError(f"{path} is a sweep, since it has a grid; run it with `helm-rllib sweep`")
-    _anchor_model_folders(document.data, path.parent)
-    return document
+    return replace(document, data=anchor_model_folders(document.data, path.parent))
 
 
 def resolve(document: Document, overrides: Mapping[str, Any], overrides_source: str = "override") -> Experiment:
     overridden = flatten(overrides)
-    data = apply_overrides(document.data, overrides)
-    _anchor_model_folders(data, Path())
+    data = anchor_model_folders(apply_overrides(document.data, overrides), Path())
 
     def locate(key: str) -> str:
         is_override = any(f"{other}.".startswith(f"{key}.") for other in overridden)
@@ -81,12 +79,19 @@ def _find(name: str, folder: Path) -> Path:
     raise UserError(f"{name!r} is neither a file nor a packaged experiment; {suggestion(name, packaged)}")
 
 
-def _anchor_model_folders(data: dict[str, Any], folder: Path) -> None:
-    """Make model folders absolute, so that a run opens from anywhere."""
-    for section in (data.get("memory"), data.get("exploration")):
-        for key in _MODEL_KEYS:
-            if isinstance(section, dict) and isinstance(name := section.get(key), str) and name.strip():
-                prefix = "random:" if name.startswith("random:") else ""
-                path = folder / os.path.expanduser(name.removeprefix(prefix))
-                if os.path.isdir(path):
-                    section[key] = prefix + str(path.resolve())
+def anchor_model_folders(data: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Sections or dotted keys, with the models that are folders made absolute, so that a run opens from anywhere."""
+
+    def anchored(name: Any) -> Any:
+        if not isinstance(name, str) or not (plain := name.strip().removeprefix("random:")):
+            return name
+        path = folder / os.path.expanduser(plain)
+        return name.strip().removesuffix(plain) + str(path.resolve()) if os.path.isdir(path) else name
+
+    result = dict(data)
+    for section, key in MODEL_KEYS:
+        if (dotted := f"{section}.{key}") in result:
+            result[dotted] = anchored(result[dotted])
+        if isinstance(result.get(section), dict) and key in result[section]:
+            result[section] = result[section] | {key: anchored(result[section][key])}
+    return result

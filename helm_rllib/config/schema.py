@@ -25,6 +25,7 @@ def _gpu_share(value: Any) -> Any:
 
 
 _EMPTY_IS_A_MAPPING = BeforeValidator(lambda value: {} if value is None else value)
+AnyMapping = Annotated[dict[str, Any], _EMPTY_IS_A_MAPPING]
 Positive = Annotated[Count, Field(ge=1)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
 NonNegative = Annotated[Number, Field(ge=0)]
@@ -45,7 +46,7 @@ class Section(BaseModel):
 
 class Env(Section):
     id: Text
-    kwargs: Annotated[dict[str, Any], _EMPTY_IS_A_MAPPING, AfterValidator(_plain_json)] = {}
+    kwargs: Annotated[AnyMapping, AfterValidator(_plain_json)] = {}
     action_repeat: Annotated[Positive, Field(le=1000)] = 1
     max_episode_steps: Positive | None = None
     has_success: bool | None = None
@@ -138,6 +139,10 @@ class Checkpoints(Section):
     keep: Annotated[Count, Field(ge=2)] = 3
 
 
+class Logging(Section):
+    wandb_project: Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^/\\#?%:]*$")] | None = None
+
+
 # section -> (the key that picks a variant, the variants); the first is the default
 VARIANTS: dict[str, tuple[str, dict[str, type[Section]]]] = {
     "algorithm": ("name", {"ppo": PPO}),
@@ -166,6 +171,7 @@ class Experiment(Section):
     resources: Resources = Resources()
     precision: Precision = Precision()
     checkpoints: Checkpoints = Checkpoints()
+    logging: Logging = Logging()
 
     @property
     def batch_size(self) -> int:
@@ -187,5 +193,9 @@ class Experiment(Section):
         return self
 
 
-def uses_frozen_models(experiment: Experiment) -> bool:
-    return isinstance(experiment.memory, FrozenMemory) or isinstance(experiment.exploration, EpisodicExploration)
+MODEL_KEYS = [(section, key) for section in ("memory", "exploration") for key in ("image_encoder", "language_model")]
+
+
+def model_names(experiment: Experiment) -> list[str]:
+    """The experiment's frozen models; empty if it has none."""
+    return [name for section, key in MODEL_KEYS if (name := getattr(getattr(experiment, section), key, None))]

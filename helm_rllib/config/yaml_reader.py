@@ -63,7 +63,7 @@ _Loader.add_constructor(_TAG + "float", _Loader.construct_written_float)
 
 
 def to_yaml(data: Any) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=False)
 
 
 def read_file(path: Path) -> Document:

@@ -11,6 +11,7 @@ from helm_rllib.agent.task import Task, inspect_task
 from helm_rllib.config.loading import ExperimentLike, load_experiment
 from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import UserError
+from helm_rllib.training.wandb_log import require_wandb
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import AlgorithmConfig
@@ -43,8 +44,7 @@ def train(experiment: ExperimentLike, out: PathLike | None = None) -> Path:
     return folder.path
 
 
-def resume(out: PathLike) -> Path:
-    """Go on with a run from its last whole checkpoint, and return its path. A finished run is left as it is."""
+def resume_run(out: PathLike) -> Path:
     folder = RunFolder(out)
     experiment = folder.experiment()
     with locked(folder.path):
@@ -70,13 +70,18 @@ def algorithm_config(experiment: ExperimentLike) -> "AlgorithmConfig":
 
 def blueprint_of(experiment: Experiment, record: dict[str, Any] | None = None) -> "Blueprint":
     """Check the env and fetch the models; with a run's `record`, those that the run began with."""
-    before = Task(**record["task"]) if record and "task" in record else None
-    task = inspect_task(experiment.env, before.module_folder if before else None)
-    if before and replace(before, module_folder=None) != replace(task, module_folder=None):
-        raise UserError(f"{experiment.env.id} has changed since the run began, from {before} to {task}; restore it")
-    from helm_rllib.agent.blueprint import Blueprint, locate_models
+    record = record or {}
+    require_wandb(experiment)
+    task = inspect_task(experiment.env, record.get("task", {}).get("module_folder"))
+    require_same_task(task, record)
+    from helm_rllib.agent.blueprint import Blueprint, locate_models, revisions_in
 
-    return Blueprint(experiment, task, locate_models(experiment, (record or {}).get("models")))
+    return Blueprint(experiment, task, locate_models(experiment, revisions_in(record)))
+
+
+def require_same_task(task: Task, record: dict[str, Any]) -> None:
+    if "task" in record and (before := replace(Task(**record["task"]), module_folder=task.module_folder)) != task:
+        raise UserError(f"the env has changed since the run began, from {before} to {task}; restore it")
 
 
 def default_folder(source: object) -> Path:

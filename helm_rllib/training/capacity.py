@@ -2,57 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import ray
 
-from helm_rllib.config.schema import Experiment, uses_frozen_models
 from helm_rllib.errors import UserError
-from helm_rllib.pool.launch import replica_demand
-
-
-@dataclass(frozen=True)
-class Demand:
-    what: str
-    count: int
-    each: Mapping[str, float]
-    on_driver_node: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.count} x {self.what} ({amounts(self.each)})"
-
-
-def amounts(resources: Mapping[str, float]) -> str:
-    return ", ".join(f"{amount:g} {name}" for name, amount in resources.items()) or "0 CPU"
-
-
-def total(demands: Sequence[Demand]) -> dict[str, float]:
-    sums: dict[str, float] = {}
-    for demand in demands:
-        for name, amount in demand.each.items():
-            sums[name] = sums.get(name, 0) + demand.count * amount
-    return sums
-
-
-def runner_demands(experiment: Experiment) -> list[Demand]:
-    resources = experiment.resources
-    return (
-        [Demand("env runner", resources.env_runners, {"CPU": resources.cpus_per_runner})]
-        if resources.env_runners
-        else []
-    )
-
-
-def uses_pool(experiment: Experiment) -> bool:
-    return uses_frozen_models(experiment) and experiment.resources.pool.replicas > 0
-
-
-def pool_demands(experiment: Experiment, cluster_gpus: float) -> list[Demand]:
-    pool = experiment.resources.pool
-    if not uses_pool(experiment):
-        return []
-    each = replica_demand(experiment.resources, cluster_gpus)
-    return [Demand("pool replica", pool.replicas, each, on_driver_node=pool.placement == "driver")]
+from helm_rllib.training.demands import Demand, amounts, total
 
 
 def fits(demands: Sequence[Demand], nodes: Mapping[str, Mapping[str, float]], driver_node: str) -> bool:

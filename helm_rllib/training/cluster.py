@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import json
 import os
 import shutil
 import tempfile
@@ -20,6 +21,7 @@ from helm_rllib.errors import UserError
 _LOCAL_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, on Linux too: the node's address is 127.0.0.1
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",  # the driver waits for its workers, so they should not yield to other programs
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 _MAX_TEMP_PATH = 20  # Ray adds about 85 characters, and a socket's path may have 107
@@ -37,7 +39,7 @@ def ray_session(logs: Path | None = None, modules: Sequence[Path] = ()) -> Itera
         with _joined(address, modules):
             yield
     else:
-        with _local(logs):
+        with local_ray(logs):
             yield
 
 
@@ -53,8 +55,7 @@ def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
     if "://" in address:
         raise UserError(f"RAY_ADDRESS is {address}, but training must run on a node; submit it with `ray job submit`")
     try:
-        shipped = {"py_modules": [str(path) for path in modules]} if modules else None
-        ray.init(address, log_to_driver=False, configure_logging=False, runtime_env=shipped)
+        ray.init(address, log_to_driver=False, configure_logging=False, runtime_env=_shipping(modules))
     except ConnectionError as error:
         raise UserError(
             f"cannot reach Ray at RAY_ADDRESS={address}; start it, or unset the variable ({error})"
@@ -65,22 +66,31 @@ def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
         ray.shutdown()
 
 
+def _shipping(modules: Sequence[Path]) -> dict[str, list[str]] | None:
+    """Send the code that other nodes may lack: what is neither installed nor uploaded with the job already."""
+    kept_elsewhere = {"site-packages", "dist-packages", "runtime_resources"}
+    paths = [str(path) for path in (Path(__file__).parents[1], *modules) if not kept_elsewhere & set(path.parts)]
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
+    return {"py_modules": paths} if paths and "py_modules" not in job.get("runtime_env", {}) else None
+
+
 @contextlib.contextmanager
-def _local(logs: Path | None) -> Iterator[None]:
+def local_ray(logs: Path | None, dashboard_port: int | None = None) -> Iterator[None]:
+    """A Ray on loopback that contacts nothing, and leaves no process behind."""
     parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     temp = Path(tempfile.mkdtemp(prefix="ray", dir=parent if len(parent) <= _MAX_TEMP_PATH else "/tmp"))
     others = set(psutil.Process().children())
     daemons: set[psutil.Process] | None = None
     with mock.patch.dict(os.environ, _LOCAL_SETTINGS), mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
         try:
-            # In Ray 2.61 the dashboard's process starts even with include_dashboard=False, and probes cloud
-            # metadata addresses even with usage reporting off. tests/training/test_privacy.py holds this.
-            with mock.patch.object(Node, "start_api_server"):
+            with _quiet_dashboard(temp if dashboard_port else None):
                 ray.init(
                     "local",
                     num_cpus=usable_cpus(),
                     resources={"TPU": 0},  # looking for TPUs asks a metadata address too
-                    include_dashboard=False,
+                    include_dashboard=bool(dashboard_port),
+                    dashboard_host="127.0.0.1",
+                    dashboard_port=dashboard_port,
                     log_to_driver=False,
                     configure_logging=False,
                     _temp_dir=str(temp),
@@ -93,6 +103,26 @@ def _local(logs: Path | None) -> Iterator[None]:
                 with contextlib.suppress(OSError):  # a full disk has been reported by then
                     _copy_logs(temp / "session_latest" / "logs", logs)
             shutil.rmtree(temp, ignore_errors=True)
+
+
+def _quiet_dashboard(home: Path | None) -> contextlib.AbstractContextManager[object]:
+    """Start the dashboard's process with `home` as its home, or with None not at all.
+
+    In Ray 2.61 that process starts even with include_dashboard=False. Even with usage reporting off, it probes
+    cloud metadata addresses unless its home has a ray_bootstrap_config.yaml. tests/training/test_privacy.py
+    holds this.
+    """
+    start = Node.start_api_server
+
+    def start_quietly(node: Node, **options: object) -> None:
+        if home:
+            (home / "ray_bootstrap_config.yaml").write_text("{}")
+            with contextlib.suppress(FileExistsError):
+                (home / ".ray").symlink_to(Path.home() / ".ray")  # the token
+            with mock.patch.dict(os.environ, HOME=str(home)):
+                start(node, **options)
+
+    return mock.patch.object(Node, "start_api_server", start_quietly)
 
 
 def _shut_down(daemons: set[psutil.Process]) -> None:

@@ -2,18 +2,20 @@
 
 import contextlib
 import logging
+import os
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from helm_rllib.agent.files import writing
 
 
 @contextlib.contextmanager
-def _handling_stops(handler: Callable[[int, Any], None] | signal.Handlers) -> Iterator[None]:
+def handling_stops(handler: Callable[[int, Any], None]) -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
     previous = {number: signal.signal(number, handler) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
     try:
@@ -33,22 +35,34 @@ def interrupt_once() -> contextlib.AbstractContextManager[None]:
             has_fired = True
             raise KeyboardInterrupt
 
-    return _handling_stops(handle)
+    return handling_stops(handle)
 
 
 @contextlib.contextmanager
-def noise_to(path: Path) -> Iterator[None]:
+def _native_stderr_to(file: IO[str]) -> Iterator[None]:
+    """Ray's C++ core writes straight to descriptor 2. What Python code prints to `sys.stderr` still shows."""
+    with contextlib.ExitStack() as stack:
+        terminal = stack.enter_context(open(os.dup(2), "w", buffering=1, errors="backslashreplace"))
+        stack.callback(os.dup2, terminal.fileno(), 2)
+        os.dup2(file.fileno(), 2)
+        if sys.stderr is sys.__stderr__:
+            stack.enter_context(contextlib.redirect_stderr(terminal))
+        yield
+
+
+@contextlib.contextmanager
+def noise_to(path: Path, *also: str) -> Iterator[None]:
     """Send Ray's log records and all Python warnings to a file. Ray must have been imported, as that adds handlers."""
     with writing(path):
         path.parent.mkdir(exist_ok=True)
         handler = logging.FileHandler(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    loggers = [logging.getLogger(name) for name in ("ray", "ray.rllib", "ray.tune", "ray.data", "py.warnings")]
+    loggers = [logging.getLogger(name) for name in (*also, "ray", "ray.rllib", "ray.tune", "ray.data", "py.warnings")]
     saved = [(logger.handlers, logger.propagate) for logger in loggers]
     try:
         for logger in loggers:
             logger.handlers, logger.propagate = [handler], False
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _native_stderr_to(handler.stream):
             warnings.showwarning = lambda *parts, **_: loggers[-1].warning("%s", warnings.formatwarning(*parts[:4]))
             yield
     finally:

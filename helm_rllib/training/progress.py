@@ -22,17 +22,19 @@ def say(text: str) -> None:
         print(text, flush=True)
 
 
+def progress_text(row: Row, total: int) -> str:
+    success = "-" if row["success_rate"] is None else f"{row['success_rate']:.0%}"
+    task_return = "-" if row["task_return"] is None else f"{row['task_return']:.3g}"
+    return f"{row['env_steps']:,}/{total:,} steps  success {success}  return {task_return}"
+
+
 def status_line(rows: deque[Row], total: int) -> str:
     """Steps, speed, success and time left; the speed is over the given rows."""
     last = rows[-1]
     first = rows[0] if len(rows) > 1 else {"env_steps": 0, "seconds": 0.0}
     speed = (last["env_steps"] - first["env_steps"]) / max(1e-3, last["seconds"] - first["seconds"])
     left = timedelta(seconds=round(max(0, total - last["env_steps"]) / speed))
-    success = "-" if last["success_rate"] is None else f"{last['success_rate']:.0%}"
-    task_return = "-" if last["task_return"] is None else f"{last['task_return']:.3g}"
-    return (
-        f"{last['env_steps']:,}/{total:,} steps  {speed:,.0f}/s  success {success}  return {task_return}  {left} left"
-    )
+    return f"{progress_text(last, total)}  {speed:,.0f} steps/s  {left} left"
 
 
 @contextlib.contextmanager

@@ -2,31 +2,30 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict, replace
 
 from helm_rllib.agent.checkpoints import Checkpoint, newest_whole_checkpoint, save_checkpoint
 from helm_rllib.agent.run_folder import Row, RunFolder
+from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import RunError
 from helm_rllib.training.tensorboard import Events
 from helm_rllib.training.trainer import Trainer
+from helm_rllib.training.wandb_log import wandb_log
 from helm_rllib.training.wiring import Wiring
 
-Observer = Callable[[Row], object]
+Announce = Callable[[str], object]
 
 
-class StopEarly(Exception):
-    """An observer raises it to end a run for good, as a sweep's scheduler does."""
+def training_rows(folder: RunFolder, wiring: Wiring, announce: Announce) -> Generator[Row, None, None]:
+    """Train, giving each iteration's row. The caller holds the folder's lock.
 
-
-def run_training(folder: RunFolder, wiring: Wiring, observe: Observer, announce: Callable[[str], object]) -> None:
-    """The caller holds the folder's lock. However this ends, `run.json` says how."""
+    However this ends, by being closed too, the last whole iteration is saved and `run.json` says how it ended.
+    """
     try:
         folder.update_record(status="running", error=None)
-        _run(folder, wiring, observe, announce)
+        yield from _run(folder, wiring, announce)
         folder.update_record(status="finished")
-    except StopEarly:
-        folder.update_record(status="stopped")
     except BaseException as error:
         record_ending(folder, error)
         raise
@@ -42,12 +41,12 @@ def record_ending(folder: RunFolder, error: BaseException) -> None:
 
 def describe_error(error: BaseException) -> str:
     """RLlib wraps an env's error in a RuntimeError without text."""
-    while not str(error) and error.__cause__:
-        error = error.__cause__
+    if not str(error) and error.__cause__:
+        return describe_error(error.__cause__)
     return str(error) if isinstance(error, RunError | ValueError) else f"{type(error).__name__}: {error}"
 
 
-def _run(folder: RunFolder, wiring: Wiring, observe: Observer, announce: Callable[[str], object]) -> None:
+def _run(folder: RunFolder, wiring: Wiring, announce: Announce) -> Iterator[Row]:
     folder.remove_partial_files()
     start = newest_whole_checkpoint(folder.checkpoints)
     with contextlib.ExitStack() as stack:
@@ -57,17 +56,15 @@ def _run(folder: RunFolder, wiring: Wiring, observe: Observer, announce: Callabl
         elif wiring.blueprint.models:
             stack.callback(wiring.backend().close, wiring.name)  # also keeps the loaded models until the end
         wiring = _prepare(folder, wiring, start, announce)
-        events = Events(folder.path, folder.keep_rows_until(start.progress["env_steps"] if start else 0))
+        rows = folder.keep_rows_until(start.progress["env_steps"] if start else 0)
+        logs = [folder.append_row, Events(folder.path, rows).add]
+        if project := wiring.blueprint.experiment.logging.wandb_project:
+            logs.append(stack.enter_context(wandb_log(project, folder, rows)))
         trainer = stack.enter_context(contextlib.closing(Trainer(wiring, start)))
-
-        def log(row: Row) -> None:
-            folder.append_row(row)
-            events.add(row)
-
-        _loop(folder, trainer, wiring, log, observe)
+        yield from _loop(folder, trainer, wiring.blueprint.experiment, logs)
 
 
-def _prepare(folder: RunFolder, wiring: Wiring, start: Checkpoint | None, announce: Callable[[str], object]) -> Wiring:
+def _prepare(folder: RunFolder, wiring: Wiring, start: Checkpoint | None, announce: Announce) -> Wiring:
     wiring = wiring.described()
     blueprint = wiring.blueprint
     for role, spec in blueprint.models:
@@ -83,9 +80,10 @@ def _prepare(folder: RunFolder, wiring: Wiring, start: Checkpoint | None, announ
     return wiring.calibrated()
 
 
-def _loop(folder: RunFolder, trainer: Trainer, wiring: Wiring, log: Observer, observe: Observer) -> None:
+def _loop(
+    folder: RunFolder, trainer: Trainer, experiment: Experiment, logs: list[Callable[[Row], None]]
+) -> Iterator[Row]:
     """A snapshot of each whole iteration stays in memory, so an interruption saves at once, wherever it strikes."""
-    experiment = wiring.blueprint.experiment
     snapshot = trainer.checkpoint()
     save_checkpoint(folder.checkpoints, snapshot, experiment.checkpoints.keep)
     saved, saved_at = snapshot, time.monotonic()
@@ -93,12 +91,13 @@ def _loop(folder: RunFolder, trainer: Trainer, wiring: Wiring, log: Observer, ob
         while trainer.progress["env_steps"] < experiment.env_steps:
             row = trainer.iterate()
             newer = trainer.checkpoint()
-            log(row)
+            for log in logs:
+                log(row)
             snapshot = newer  # only now, so that the log never lacks the row of a checkpoint
             if time.monotonic() - saved_at >= experiment.checkpoints.every_seconds:
                 save_checkpoint(folder.checkpoints, snapshot, experiment.checkpoints.keep)
                 saved, saved_at = snapshot, time.monotonic()
-            observe(row)
+            yield row
     finally:
         if saved is not snapshot:
             save_checkpoint(folder.checkpoints, snapshot, experiment.checkpoints.keep)

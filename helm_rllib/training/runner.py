@@ -51,6 +51,10 @@ class Runner(SingleAgentEnvRunner):
         for connector in self._env_to_module[PolicyInputs]:
             connector.runner_index = self.worker_index or 0
 
+    def __repr__(self) -> str:
+        """The dashboard shows this beside the actor."""
+        return f"runner:{self.worker_index or 0}"
+
     def sample(self, **kwargs: Any) -> list[SingleAgentEpisode]:
         # The policy's batch is too small for more threads, which would spin on the cores that the pool needs.
         threads = torch.get_num_threads()

@@ -9,12 +9,13 @@ from helm_rllib.agent.blueprint import Blueprint
 from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.envs.lookup import module_path
 from helm_rllib.pool.launch import RunningPool
-from helm_rllib.training.capacity import pool_demands, require_capacity, runner_demands, uses_pool
+from helm_rllib.training.capacity import require_capacity
 from helm_rllib.training.cluster import keep_ray_session, ray_session
+from helm_rllib.training.demands import pool_demands, runner_demands, uses_pool
 from helm_rllib.training.ppo import ppo_config
 from helm_rllib.training.process import interrupt_once, noise_to
 from helm_rllib.training.progress import progress_display, say
-from helm_rllib.training.run import record_ending, run_training
+from helm_rllib.training.run import record_ending, training_rows
 from helm_rllib.training.wiring import Wiring, new_run_name
 
 _KEPT: list[contextlib.ExitStack] = []
@@ -30,7 +31,8 @@ def train_alone(folder: RunFolder, blueprint: Blueprint) -> None:
             stack.enter_context(interrupt_once())  # again, since ray.init takes SIGTERM for itself
             wiring = _wire(blueprint, stack)
             show = stack.enter_context(progress_display(blueprint.experiment.env_steps))
-            run_training(folder, wiring, show, say)
+            for row in stack.enter_context(contextlib.closing(training_rows(folder, wiring, say))):
+                show(row)
     except BaseException as error:
         if folder.record()["status"] == "running":
             record_ending(folder, error)

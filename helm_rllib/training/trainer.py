@@ -8,6 +8,7 @@ from typing import Any
 
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from helm_rllib.agent.checkpoints import Checkpoint
 from helm_rllib.agent.run_folder import Row
@@ -93,7 +94,11 @@ class Trainer:
     def _restore(self, checkpoint: Checkpoint) -> None:
         algorithm, self.progress = self.algorithm, checkpoint.progress
         self._on_learner(lambda learner: learner.import_arrays(checkpoint.groups))
-        algorithm.metrics.log_value(_ENV_STEPS, self.progress["env_steps"], reduce="lifetime_sum", with_throughput=True)
+        counter = MetricsLogger(root=False)  # as a runner would report it; RLlib's own schedules read this count
+        counter.log_value(
+            NUM_ENV_STEPS_SAMPLED_LIFETIME, self.progress["env_steps"], reduce="lifetime_sum", with_throughput=True
+        )
+        algorithm.metrics.aggregate([counter.reduce()], key=ENV_RUNNER_RESULTS)
         weights = algorithm.learner_group.get_state(components=f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}")
         state = {**weights[COMPONENT_LEARNER], NUM_ENV_STEPS_SAMPLED_LIFETIME: self.progress["env_steps"]}
         algorithm.env_runner_group.foreach_env_runner(lambda runner: runner.set_state(state))

@@ -37,6 +37,16 @@ class Wiring:
         envs = max(CALIBRATION_ENVS, runners * resources.envs_per_runner)
         return replace(self, blueprint=replace(self.blueprint, infos=self.backend().describe(models, envs)))
 
+    def check_models(self) -> None:
+        """Load the models now, so that one that cannot load shows before any training.
+
+        Runners that serve their own models may have GPUs that this process lacks, so that check is on the CPU.
+        """
+        if self.pool:
+            self.described()
+        elif self.blueprint.models:
+            in_process_backend("cpu", self.blueprint.experiment.resources.pool).describe(self.blueprint.models, 1)
+
     def calibrated(self) -> "Wiring":
         return replace(self, blueprint=calibrate(self.blueprint, self.backend(), f"{self.name}calibration"))
 

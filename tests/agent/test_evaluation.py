@@ -28,7 +28,8 @@ for seed in range(20):
     observation, done = env.reset(seed=seed)[0], False
     agent.reset()
     while not done:
-        observation, reward, done, _, _ = env.step(agent.act(observation["image"] if seed % 2 else observation, greedy=True))
+        action = agent.act(observation["image"] if seed % 2 else observation, greedy=True)
+        observation, reward, done, _, _ = env.step(action)
     wins += reward
 print(wins, "ray" in sys.modules)
 """

@@ -17,7 +17,7 @@ def blueprint(models):
         "resources__pool__memory_gb": 0.08,
     }
     experiment = tiny(models, "helm_v2", "lse_ngu", WALK, **changes)
-    backend, frozen = in_process_backend("cpu", experiment.resources.pool), locate_models(experiment)
+    backend, frozen = in_process_backend("cpu", experiment.resources.pool), locate_models(experiment, {})
     return calibrate(
         Blueprint(experiment, inspect_task(experiment.env), frozen, backend.describe(frozen, 1)), backend, "x"
     )

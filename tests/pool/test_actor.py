@@ -10,8 +10,9 @@ from helm_rllib.agent.protocol import Session
 from helm_rllib.config.schema import Resources
 from helm_rllib.errors import RunError
 from helm_rllib.pool import client
-from helm_rllib.pool.launch import RunningPool, gpu_share
+from helm_rllib.pool.launch import RunningPool
 from helm_rllib.pool.metrics import rates
+from helm_rllib.pool.placement import gpu_share
 from tests.helpers import wait_until
 from tests.pool.streams import play, stream
 

@@ -78,7 +78,7 @@ def test_a_tiny_cache_changes_nothing(blueprint):
 def test_calibration_repeats_by_seed_and_standardises_the_history(models):
     def fitted(seed):
         experiment = tiny(models, "helm_v2", env=WALK, seed=seed, memory__calibration_steps=2048)
-        backend, frozen = in_process_backend("cpu", experiment.resources.pool), locate_models(experiment)
+        backend, frozen = in_process_backend("cpu", experiment.resources.pool), locate_models(experiment, {})
         blank = Blueprint(experiment, inspect_task(experiment.env), frozen, backend.describe(frozen, 1))
         return calibrate(blank, backend, "x"), backend
 
@@ -141,7 +141,7 @@ def test_a_lost_session_is_replayed_to_the_same_outputs(blueprint, models, kind,
     backend.can_lose_sessions = True
     if kind == "trxl":
         experiment = tiny(models, "helm_v2", env=WALK, memory__language_model=models.trxl)
-        frozen = locate_models(experiment)
+        frozen = locate_models(experiment, {})
         blueprint = calibrate(Blueprint(experiment, blueprint.task, frozen, backend.describe(frozen, 1)), backend, "x")
     interrupted = play(blueprint, backend, *stream(3), before={lost_at: lambda: backend.close("")})
     assert np.array_equal(interrupted, play(blueprint, backend, *stream(3)))

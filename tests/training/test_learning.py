@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("local_ray")
 
 @pytest.mark.parametrize(("memory", "low", "high"), [("helm_v2", 0.95, 1), ("lstm", 0.95, 1), ("none", 0.35, 0.65)])
 def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, memory, low, high):
-    run = helm_rllib.train(tiny(models, memory, env_steps=4000), tmp_path / "run")
+    run = helm_rllib.train(tiny(models, memory, env_steps=8000, resources__envs_per_runner=16), tmp_path / "run")
     assert low <= evaluate(TrainedRun(run), episodes=200, seed=0)["success_rate"] <= high
 
 

@@ -1,0 +1,176 @@
+"""Sweep files, and the trials that their grids expand to."""
+
+import itertools
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from helm_rllib.config.loading import anchor_model_folders, read_experiment, resolve
+from helm_rllib.config.overrides import apply_overrides, flatten
+from helm_rllib.config.schema import (
+    VARIANTS,
+    AnyMapping,
+    Experiment,
+    FrozenMemory,
+    Pool,
+    Positive,
+    Precision,
+    Resources,
+    Section,
+    Text,
+    model_names,
+    variant_of,
+)
+from helm_rllib.config.validation import validate
+from helm_rllib.config.values import Number, one_of
+from helm_rllib.config.yaml_reader import Document, read_file
+from helm_rllib.errors import UserError
+
+MAX_TRIALS = 10_000
+_MAX_NAME = 100
+
+
+class EarlyStopping(Section):
+    method: Annotated[str, one_of("none", "asha")] = "none"
+    grace_steps: Positive | None = None  # by default a quarter of the longest trial
+    reduction_factor: Annotated[Number, Field(ge=1.1)] = 2.0
+
+
+class SweepOptions(Section):
+    metric: Annotated[str, one_of("task_return", "success_rate")] = "task_return"
+    early_stopping: EarlyStopping = EarlyStopping()
+    max_concurrent_trials: Positive | None = None
+
+
+class _SweepFile(SweepOptions):
+    base: Text
+    set: AnyMapping = Field(default_factory=dict)
+    grid: AnyMapping
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    settings: dict[str, Any]  # the grid's values that this trial uses
+    experiment: Experiment
+
+
+@dataclass(frozen=True)
+class Grid:
+    trials: list[Trial]
+    options: SweepOptions
+    points: int  # before equal trials were merged
+
+
+def load_grid(file: str | os.PathLike[str]) -> Grid:
+    """Every trial of a sweep file, validated. Points that differ only in unused settings become one trial."""
+    path = Path(os.path.expanduser(file))
+    document = read_file(path)
+    if not isinstance(document.data, dict) or "env" in document.data:
+        raise UserError(
+            f"{path} is not a sweep, which has `base` and `grid`; run one experiment with `helm-rllib train`"
+        )
+    sweep: _SweepFile = validate(_SweepFile, document.data, "", document.where)
+    axes = _axes(sweep.grid, document)
+    base = read_experiment(sweep.base, path.parent)
+
+    trials: dict[str, tuple[dict[str, Any], Experiment]] = {}
+    used_by_key: dict[str, bool] = {}
+    for values in itertools.product(*axes.values()):
+        point = flatten(dict(zip(axes, values, strict=True)))
+        if both := point.keys() & (fixed := flatten(sweep.set)).keys():
+            raise UserError(f"{document.where('set')}: {min(both)} is in both `set` and `grid`; keep one")
+        overrides = fixed | point
+        lacking = _keys_of_other_methods(apply_overrides(base.data, overrides), overrides)
+        used_by_key |= {key: used_by_key.get(key, False) or key not in lacking for key in overrides}
+        kept = anchor_model_folders({key: value for key, value in overrides.items() if key not in lacking}, path.parent)
+        experiment, unused = _without_unused(resolve(base, kept, f"{path}, in the trial {_label(point)[:200]}"))
+        settings = {
+            key: _value_at(experiment, key) for key in point if key not in lacking and not key.startswith(unused)
+        }
+        trials.setdefault(json.dumps(experiment.model_dump(), sort_keys=True), (settings, experiment))
+    if never := [key for key, is_used in used_by_key.items() if not is_used]:
+        raise UserError(f"{path}: no trial's method has the key {never[0]}; remove it, or add a method that has it")
+
+    digits = len(str(len(trials) - 1))
+    named = [Trial(_folder_name(f"{n:0{digits}d}", each[0]), *each) for n, each in enumerate(trials.values())]
+    options = SweepOptions(**{name: getattr(sweep, name) for name in SweepOptions.model_fields})
+    _check_early_stopping(options.early_stopping, named, document)
+    return Grid(named, options, math.prod(map(len, axes.values())))
+
+
+def _axes(grid: Mapping[str, Any], document: Document) -> dict[str, list[Any]]:
+    axes = flatten(grid)
+    if not axes:
+        raise UserError(f"{document.where('grid')}: the grid is empty; write, for example, grid: {{seed: [0, 1, 2]}}")
+    if (points := math.prod(len(values) for values in axes.values() if isinstance(values, list))) > MAX_TRIALS:
+        raise UserError(
+            f"{document.where('grid')}: the grid has {points:,} points, and the limit is {MAX_TRIALS:,}; split it"
+        )
+    for key, values in axes.items():
+        where = document.where(f"grid.{key}")
+        if not isinstance(values, list) or not values:
+            raise UserError(
+                f"{where}: {key} needs a list of values, such as [1, 2]; a single value belongs under `set`"
+            )
+        if len({repr(value) for value in values}) < len(values):
+            raise UserError(f"{where}: {key} lists a value twice; keep one")
+    return axes
+
+
+def _keys_of_other_methods(data: Mapping[str, Any], keys: Iterable[str]) -> set[str]:
+    """Those of `keys` that exist, but not for the methods that `data` picks."""
+    lacking = set()
+    for section, (_, variants) in VARIANTS.items():
+        try:
+            _, chosen = variant_of(section, data.get(section) or {})
+        except (ValueError, TypeError):
+            continue  # validation reports it
+        others = {name for variant in variants.values() for name in variant.model_fields} - set(chosen.model_fields)
+        lacking |= {f"{section}.{name}" for name in others} & set(keys)
+    return lacking
+
+
+def _without_unused(experiment: Experiment) -> tuple[Experiment, tuple[str, ...]]:
+    """The experiment with defaults for what it has no use for, and those keys."""
+    defaults: dict[str, Any] = {}
+    if not isinstance(experiment.memory, FrozenMemory):
+        defaults["precision.language_model"] = Precision().language_model
+    if not model_names(experiment):
+        defaults |= {"precision.encoder": Precision().encoder, "resources.device": Resources().device}
+        defaults |= {f"resources.pool.{name}": value for name, value in Pool().model_dump().items()}
+    if not experiment.resources.env_runners:
+        defaults["resources.cpus_per_runner"] = Resources().cpus_per_runner
+    return resolve(read_experiment(experiment), defaults), tuple(defaults)
+
+
+def _value_at(experiment: Experiment, key: str) -> Any:
+    value: Any = experiment.model_dump()
+    for part in key.split("."):
+        value = value[part]
+    return value
+
+
+def _label(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def _folder_name(number: str, settings: Mapping[str, Any]) -> str:
+    """Only characters that are plain on every file system, in URIs and in shells. The number keeps it unique."""
+    parts = [f"{key}={str(value).rpartition('/')[2]}" for key, value in settings.items()]
+    return re.sub(r"[^A-Za-z0-9._=-]+", "-", "_".join([number, *parts]))[:_MAX_NAME].rstrip(".")
+
+
+def _check_early_stopping(stopping: EarlyStopping, trials: list[Trial], document: Document) -> None:
+    where = document.where("early_stopping")
+    if stopping.method == "none" and stopping.model_fields_set - {"method"}:
+        raise UserError(f"{where}: early_stopping has settings but no method; add method: asha")
+    if stopping.grace_steps and stopping.grace_steps >= max(trial.experiment.env_steps for trial in trials):
+        raise UserError(f"{where}: early_stopping.grace_steps is not below env_steps, so nothing could stop early")

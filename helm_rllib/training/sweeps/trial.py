@@ -1,0 +1,99 @@
+"""A trial: an ordinary run, which Tune advances an iteration at a time."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+
+from helm_rllib.agent.checkpoints import list_checkpoints
+from helm_rllib.agent.run_folder import DONE, Row, RunFolder, locked
+from helm_rllib.errors import RunError
+from helm_rllib.training.process import noise_to
+from helm_rllib.training.run import describe_error, training_rows
+from helm_rllib.training.sweeps.mirror import Mirror
+from helm_rllib.training.wiring import Wiring
+
+_LOCK_SECONDS = 60.0  # the process of an earlier attempt may take a moment to die with its node
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A node shares the driver's disk if it finds `marker`, whose name is new in each attempt, in `folder`."""
+
+    folder: Path | None
+    marker: str
+    store_actor: str
+
+
+class TrialActor(tune.Trainable):
+    """It goes on from the run folder's own checkpoints, so Tune's are never needed.
+
+    A run's own error is reported as a result, since trying again would fail again. Tune starts a trial anew only
+    when its process or node is lost.
+    """
+
+    def setup(self, config: dict[str, Any], wirings: Mapping[str, Wiring], destination: Destination) -> None:
+        os.chdir(os.environ.get("TUNE_ORIG_WORKING_DIR", "."))  # an env's relative paths mean the user's folder
+        self._name: str = config["trial"]
+        self._rows = _trial_rows(self._name, wirings[self._name], destination)
+
+    def __repr__(self) -> str:
+        """The dashboard shows this beside the actor."""
+        return f"trial:{getattr(self, '_name', '')}"
+
+    def step(self) -> dict[str, Any]:
+        try:
+            return dict(next(self._rows))
+        except StopIteration:
+            return {"done": True, "ending": "finished"}
+        except Exception as error:
+            return {"done": True, "ending": "failed", "cause": describe_error(error)}
+
+    def cleanup(self) -> None:
+        self._rows.close()
+
+
+def _trial_rows(name: str, wiring: Wiring, destination: Destination) -> Generator[Row, None, None]:
+    with _run_folder(name, destination) as (folder, publish):
+        if not folder.exists():
+            folder.create(wiring.blueprint.experiment)
+        if folder.record()["status"] in DONE:  # it ended just before its node did
+            return
+        published: list[Path] = []
+        with (
+            noise_to(folder.ray / "driver.log", "helm_rllib"),
+            contextlib.closing(training_rows(folder, wiring, announce=print)) as rows,
+        ):
+            for row in rows:
+                if (checkpoints := list_checkpoints(folder.checkpoints)) != published:
+                    publish()
+                    published = checkpoints
+                yield row
+
+
+@contextlib.contextmanager
+def _run_folder(name: str, destination: Destination) -> Iterator[tuple[RunFolder, Callable[[], None]]]:
+    """The folder to write, and a function that makes sure that its present state is in `--out`."""
+    if destination.folder and os.path.exists(destination.folder / destination.marker):
+        with locked(destination.folder / name, _LOCK_SECONDS):
+            yield RunFolder(destination.folder / name), lambda: None
+        return
+    with tempfile.TemporaryDirectory(prefix="helm-rllib-trial-") as scratch:
+        mirror = Mirror(destination.store_actor, name, Path(scratch) / name)
+        mirror.call("claim", name)
+        try:
+            mirror.pull()
+            yield RunFolder(Path(scratch) / name), mirror.push
+        except BaseException:
+            with contextlib.suppress(RunError):  # the first error is the one to report
+                mirror.push()
+            raise
+        else:
+            mirror.push()
+        finally:
+            mirror.call("release", name)

@@ -1,0 +1,196 @@
+"""Running a sweep's unfinished trials on Tune, around one shared pool."""
+
+import contextlib
+import os
+import signal
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import ray
+from ray import tune
+
+from helm_rllib.agent.blueprint import Blueprint
+from helm_rllib.agent.files import writing
+from helm_rllib.envs.lookup import module_path
+from helm_rllib.pool.launch import RunningPool
+from helm_rllib.training.capacity import require_capacity
+from helm_rllib.training.cluster import ray_session
+from helm_rllib.training.demands import distinct_pools, pool_demands, pool_key, trial_demands
+from helm_rllib.training.process import handling_stops, interrupt_once, noise_to
+from helm_rllib.training.progress import progress_text, say
+from helm_rllib.training.sweeps.early_stopping import ResumableASHA
+from helm_rllib.training.sweeps.manifest import Manifest, set_status, trial_record, trial_rows
+from helm_rllib.training.sweeps.mirror import start_store_actor
+from helm_rllib.training.sweeps.store import Store
+from helm_rllib.training.sweeps.trial import Destination, TrialActor
+from helm_rllib.training.wiring import Wiring, new_run_name
+
+RETRIES_AFTER_A_LOSS = 3
+_LINE_SECONDS = 30.0
+_MARKER = ".attempt-"
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # each run folder has its own logs
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output names a temporary folder as the results, even with verbose=0
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # there is no return before the first episode ends
+}
+
+
+class _Reporter(tune.Callback):
+    """Tune pickles its callbacks, so this holds plain data only."""
+
+    def __init__(self, manifest: Manifest, location: str, wirings: Mapping[str, Wiring]) -> None:
+        self.failures: dict[str, str] = {}
+        self.ended: set[str] = set()
+        self._manifest, self._location, self._wirings = manifest, location, wirings
+        self._printed: dict[str, float] = {}
+
+    def on_trial_start(self, trial: Any, **_: Any) -> None:
+        say(f"{trial.config['trial']}: started" + (" again, since its process was lost" if trial.num_failures else ""))
+
+    def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
+        name = trial.config["trial"]
+        if "ending" not in result and time.monotonic() - self._printed.get(name, -_LINE_SECONDS) >= _LINE_SECONDS:
+            self._printed[name] = time.monotonic()
+            say(f"{name}: {progress_text(result, self._wirings[name].blueprint.experiment.env_steps)}")
+
+    def on_trial_complete(self, trial: Any, **_: Any) -> None:
+        name, result = trial.config["trial"], trial.last_result
+        if (ending := result.get("ending", "stopped")) == "stopped":
+            self._manifest.stopped.append(name)
+            self._manifest.save(Store(self._location))
+        self._end(name, ending, result.get("cause"))
+
+    def on_trial_error(self, trial: Any, **_: Any) -> None:
+        cause = str(trial.get_error()).strip().splitlines()[-1]
+        self._end(trial.config["trial"], "failed", f"its process was lost {trial.num_failures} times: {cause}")
+
+    def _end(self, name: str, ending: str, cause: str | None) -> None:
+        self.ended.add(name)
+        if cause is not None:
+            self.failures[name] = cause
+            if pool := self._wirings[name].pool:  # a process that died could not free its slots
+                pool.close(self._wirings[name].name)
+        say(f"{name}: {ending}")
+
+
+def run_trials(
+    store: Store, manifest: Manifest, blueprints: Mapping[str, Blueprint], begin: Callable[[], None]
+) -> dict[str, str]:
+    """Run the named trials, and give the cause for each that failed. `begin` is called once all checks have passed."""
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="helm-rllib-sweep-")))
+        logs = store.folder / "ray" if store.folder else scratch
+        modules = {module_path(blueprint.experiment.env.id) for blueprint in blueprints.values()}
+        stack.enter_context(noise_to(logs / "driver.log"))
+        stack.enter_context(interrupt_once())
+        stack.enter_context(ray_session(logs / "logs", [module for module in modules if module]))
+        stack.enter_context(interrupt_once())  # again, since ray.init takes SIGTERM for itself
+        wirings = _wire(blueprints, stack)
+        begin()
+        reporter = _Reporter(manifest, store.location, wirings)
+        _fit(manifest, store, wirings, stack.enter_context(_destination(store)), reporter, scratch)
+    for name, cause in reporter.failures.items():
+        if trial_record(store, name).get("status") != "failed":
+            set_status(store, name, "failed", cause)
+    if len(reporter.ended) < len(blueprints):
+        raise KeyboardInterrupt  # Tune took the signal, and has let each trial save
+    return reporter.failures
+
+
+def _wire(blueprints: Mapping[str, Blueprint], stack: contextlib.ExitStack) -> dict[str, Wiring]:
+    """Check that each trial can be scheduled, start the pools, and load each set of models once."""
+    pool_users = distinct_pools([blueprint.experiment for blueprint in blueprints.values()])
+    gpus = ray.cluster_resources().get("GPU", 0)
+    shared = [demand for experiment in pool_users.values() for demand in pool_demands(experiment, gpus)]
+    sizes = {
+        str(demands): (name, demands)
+        for name, each in blueprints.items()
+        for demands in [trial_demands(each.experiment)]
+    }
+    for name, demands in sizes.values():
+        require_capacity(demands + shared, f"the trial {name}")
+    pools = {
+        key: stack.enter_context(contextlib.closing(RunningPool(experiment.resources, "sweep"))).address
+        for key, experiment in pool_users.items()
+    }
+    wirings, checked, clients = {}, set(), 0
+    for name, blueprint in blueprints.items():
+        resources = blueprint.experiment.resources
+        wirings[name] = Wiring(blueprint, pools.get(pool_key(blueprint.experiment)), new_run_name(), clients)
+        clients += max(1, resources.env_runners) if wirings[name].pool else 0
+        if (load := (blueprint.models, resources.model_dump_json())) not in checked:
+            checked.add(load)
+            wirings[name].check_models()
+    return wirings
+
+
+@contextlib.contextmanager
+def _destination(store: Store) -> Iterator[Destination]:
+    attempt = uuid.uuid4().hex[:8]
+    destination = Destination(store.folder, f"{_MARKER}{attempt}", f"sweep:files:{attempt}")
+    with contextlib.ExitStack() as stack:
+        stack.callback(ray.kill, start_store_actor(store, destination.store_actor))
+        if store.folder:
+            with writing(store.folder):
+                for old in store.folder.glob(f"{_MARKER}*"):
+                    old.unlink()
+                (store.folder / destination.marker).touch()
+            stack.callback((store.folder / destination.marker).unlink, missing_ok=True)
+        yield destination
+
+
+def _fit(
+    manifest: Manifest,
+    store: Store,
+    wirings: Mapping[str, Wiring],
+    destination: Destination,
+    reporter: _Reporter,
+    scratch: Path,
+) -> None:
+    """A new Tuner each time. Tuner.restore needs Ray's pickles, and can restart a trial that has a checkpoint."""
+    bundles = {name: _bundles(trial_demands(wiring.blueprint.experiment)) for name, wiring in wirings.items()}
+    trainable = tune.with_resources(
+        tune.with_parameters(TrialActor, wirings=wirings, destination=destination),
+        lambda config: tune.PlacementGroupFactory(bundles[config["trial"]]),
+    )
+    scheduler = None
+    if manifest.options.early_stopping.method == "asha":
+        budgets = {trial.name: trial.experiment.env_steps for trial in manifest.trials}
+        scheduler = ResumableASHA(manifest.options, budgets, {name: trial_rows(store, name) for name in budgets})
+    tuner = tune.Tuner(
+        trainable,
+        param_space={"trial": tune.grid_search(list(wirings))},
+        tune_config=tune.TuneConfig(
+            scheduler=scheduler,
+            max_concurrent_trials=manifest.options.max_concurrent_trials,
+            trial_name_creator=lambda trial: trial.config["trial"],
+            trial_dirname_creator=lambda trial: trial.trial_id,
+            reuse_actors=False,
+        ),
+        run_config=tune.RunConfig(
+            name=f"sweep{destination.marker}",
+            storage_path=str(scratch),
+            callbacks=[reporter],
+            verbose=0,
+            failure_config=tune.FailureConfig(max_failures=RETRIES_AFTER_A_LOSS),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
+    )
+    # Tune stops its trials in good order on SIGINT only, and SIGTERM is what schedulers send.
+    with mock.patch.dict(os.environ, _TUNE_SETTINGS), handling_stops(_as_sigint):
+        tuner.fit()
+
+
+def _as_sigint(number: int, frame: Any) -> None:
+    if number == signal.SIGINT:
+        raise KeyboardInterrupt
+    signal.raise_signal(signal.SIGINT)
+
+
+def _bundles(demands: Sequence[Any]) -> list[dict[str, float]]:
+    return [dict(demand.each) for demand in demands for _ in range(demand.count)]

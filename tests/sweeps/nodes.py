@@ -1,0 +1,54 @@
+"""A Ray cluster of several nodes on loopback, for a test's own driver process to join."""
+
+import json
+import os
+import shlex
+import sys
+
+import psutil
+
+from tests.helpers import ROOT, free_port, wait_until
+
+HEAD = """
+import json, signal, sys, ray
+from unittest import mock
+from helm_rllib.training import cluster
+with mock.patch.object(cluster, "usable_cpus", lambda: 0), cluster.local_ray(None):
+    print(json.dumps(ray.get_runtime_context().gcs_address), flush=True)
+    signal.pause()
+"""
+LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+# A lost node is noticed in 3 s instead of 30.
+HEALTH = {"initial_delay_ms": 0, "period_ms": 500, "timeout_ms": 5000, "failure_threshold": 5}
+
+
+class Nodes:
+    """The head has no CPUs, so all trials run on the workers."""
+
+    def __init__(self, spawn):
+        self._spawn = spawn
+        self.environment = os.environ | LOOPBACK | {f"RAY_health_check_{name}": str(n) for name, n in HEALTH.items()}
+        self.head = spawn([sys.executable, "-c", HEAD], env=self.environment)
+        [line] = wait_until(
+            lambda: [each for each in self.head.log.read_text().splitlines() if each.startswith('"')], self.head
+        )
+        self.address = self.environment["RAY_ADDRESS"] = json.loads(line)
+
+    def add(self, *options, hiding=None):
+        """A worker node. With `hiding`, it sees an empty folder of its own in that place."""
+        ray = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--address", self.address]
+        command = [
+            *ray,
+            "--node-ip-address=127.0.0.1",
+            "--resources",
+            '{"TPU": 0}',
+            "--object-store-memory=100000000",
+            *options,
+        ]
+        command += ["--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_port()}"]
+        if hiding:
+            script = f"mount -t tmpfs none {shlex.quote(str(hiding))} && exec {shlex.join(command)}"
+            command = ["unshare", "--mount", "sh", "-c", script]
+        node = self._spawn(command, env=self.environment | {"PYTHONUNBUFFERED": "1"}, cwd=ROOT.parent)
+        wait_until(lambda: "Ray runtime started" in node.log.read_text(), node)
+        return psutil.Process(node.pid)

@@ -1,0 +1,68 @@
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from helm_rllib import load_experiment
+from helm_rllib.config.grids import SweepOptions, Trial
+from helm_rllib.training.capacity import fits
+from helm_rllib.training.demands import Demand
+from helm_rllib.training.sweeps.early_stopping import ResumableASHA
+from helm_rllib.training.sweeps.summary import Result, ranking_text
+from tests.helpers import ROOT
+
+
+def test_the_ranking_groups_seeds_and_never_averages_in_a_failure():
+    def result(label, seed, status, score):
+        trial = Trial("name", {"env.kwargs.label": label, "seed": seed}, load_experiment("quickstart"))
+        return Result(trial, status, {"task_return": score, "success_rate": None})
+
+    scores = [("a", "finished", 1), ("a", "finished", 3), ("b\n", "finished", 5), ("b\n", "finished", 5)]
+    scores += [("c", "finished", 9), ("c", "failed", 0), ("d", "failed", 7)]
+    text = ranking_text([result(label, n, *rest) for n, (label, *rest) in enumerate(scores)], "task_return")
+    assert [" ".join(line.split()) for line in text.splitlines()[1:5]] == [
+        '1 "b\\n" 5 +- 0 - 2 finished',
+        "2 a 2 +- 1.4 - 2 finished",
+        "3 c 9 - 1 finished, 1 failed",
+        "- d - - 1 failed",
+    ]
+    assert "facebook/dinov2-small" in text
+
+
+def test_the_script_lists_its_default_grid_without_ray(tmp_path):
+    command = [sys.executable, "-X", "importtime", ROOT / "tune/sweep.py", "--dry-run"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "0_memory.method=helm_v2_seed=0  30,000     1 CPU" in result.stdout
+    assert "4 trials; all at once they would need 4 CPU" in result.stdout
+    assert "1 x pool replica (0 CPU), or (0.5 GPU) if there is a GPU" in result.stdout
+    assert " ray\n" not in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("demands", "expected"),
+    [
+        ([Demand("", 4, {"CPU": 1})], True),
+        ([Demand("", 1, {"CPU": 3})], False),
+        ([Demand("", 10, {"GPU": 0.1}), Demand("", 2, {"CPU": 2})], True),
+        ([Demand("", 2, {"GPU": 0.6})], False),
+        ([Demand("", 1, {"GPU": 0.5}, on_driver_node=True)], False),
+        ([Demand("", 1, {"special": 1})], False),
+    ],
+)
+def test_what_fits_on_two_nodes(demands, expected):
+    assert fits(demands, {"head": {"CPU": 2}, "worker": {"CPU": 2, "GPU": 1}}, "head") == expected
+
+
+def test_asha_remembers_an_earlier_attempt_and_never_stops_a_trial_at_its_end():
+    def decision(name, env_steps, score):
+        trial = SimpleNamespace(config={"trial": name})
+        return scheduler.on_trial_result(None, trial, {"env_steps": env_steps, "task_return": score})
+
+    options = SweepOptions(early_stopping={"method": "asha", "grace_steps": 100})
+    earlier = {"good": [{"env_steps": 110, "task_return": 5.0}]}
+    scheduler = ResumableASHA(options, {"good": 400, "bad": 400, "short": 100, "slow": 400}, earlier)
+    assert decision("bad", 50, 0.0) == decision("slow", 120, None) == decision("short", 105, 0.0) == "CONTINUE"
+    assert decision("bad", 105, 0.0) == "STOP"
+    assert decision("good", 120, -1.0) == "CONTINUE"  # it has passed this rung already

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 import helm_rllib
@@ -67,6 +68,13 @@ def rows_of(run):
 def results_of(run):
     """The rows without what depends on the clock."""
     return [{k: v for k, v in row.items() if k != "seconds" and not k.startswith("pool_")} for row in rows_of(run)]
+
+
+def assert_same_up_to_rounding(rows, expected):
+    def table(each):
+        return np.array([list(row.values()) for row in each], dtype=float)
+
+    np.testing.assert_allclose(table(rows), table(expected), rtol=1e-2, atol=1e-4)
 
 
 def record_of(run):

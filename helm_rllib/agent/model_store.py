@@ -60,7 +60,7 @@ class ModelStore:
             tokens = model.token_mean.numpy(), model.token_std.numpy()
             info = ModelInfo(model.width, model.fingerprint, self._device.type, None, model.layers, *tokens)
             self._entries[spec] = _Entry(model, info, _bytes_of(model))
-        return _expect(self._entries[spec], spec, LanguageModel)
+        return _expect(self._entries[spec], spec, LanguageModel)  # type: ignore[type-abstract]
 
     def _source(self, spec: ModelSpec) -> Source:
         source = locate(spec.name, spec.revision)

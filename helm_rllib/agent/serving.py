@@ -137,7 +137,7 @@ class FrozenServer:
         for index, session in enumerate(sessions):
             if session.history:
                 groups[session.models.language_model][index] = session.history
-        results = {}
+        results: dict[int, np.ndarray] = {}
         for group in groups.values():
             rows = ([embedded[sessions[i].models.memory_encoder][key] for key in requests[i].keys] for i in group)
             inputs = [torch.from_numpy(np.stack(each)) for each in rows]

@@ -75,4 +75,4 @@ def inspect_task(settings: Env, folder: str | None = None) -> Task:
         actions = int(cast(gym.spaces.Discrete, env.action_space).n)
     path = module_path(settings.id)
     reads_goal = "goal" in space.spaces and fixed_goal is None
-    return Task(height, width, actions, reads_goal, fixed_goal, path and str(path.parent))
+    return Task(height, width, actions, reads_goal, fixed_goal, str(path.parent) if path else None)

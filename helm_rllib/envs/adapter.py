@@ -31,7 +31,7 @@ class Adapter(gym.Wrapper):
         self.action_space = gym.spaces.Discrete(count_actions(env_id, env.action_space))
         self._first_action = int(cast(gym.spaces.Discrete, env.action_space).start)
         image_space: Any = self._image_of(env.observation_space)
-        self._read_image: Any = image_reader(image_space)
+        self._read_image = cast(Any, image_reader(image_space))
         image = gym.spaces.Box(0, 255, self._read_image(image_space.low).shape, np.uint8)
         goal: dict[str, gym.Space] = {} if self._goal_key is None else {"goal": AnyText()}
         self.observation_space = gym.spaces.Dict({"image": image, **goal})
@@ -62,6 +62,8 @@ class Adapter(gym.Wrapper):
 
 
 def adapt(spec: EnvSpec, kwargs: Mapping[str, Any], action_repeat: int, max_episode_steps: int | None) -> gym.Env:
+    if "miniworld" in str(spec.entry_point):
+        raise UserError(f"{spec.id} is not supported, since MiniWorld envs in one process draw each other's walls")
     try:
         env = gym.make(spec, disable_env_checker=True, **kwargs)
     except Exception as error:  # the user's constructor may raise anything

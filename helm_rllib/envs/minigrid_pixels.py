@@ -69,7 +69,7 @@ class MiniGridPixels(gym.Wrapper):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self._world: Any = env.unwrapped
+        self._world = cast(Any, env.unwrapped)
         side = self._world.agent_view_size * TILE_SIZE
         image, goal = gym.spaces.Box(0, 255, (side, side, 3), np.uint8), gym.spaces.Text(1, min_length=0)
         self.observation_space = gym.spaces.Dict(image=image, goal=goal)

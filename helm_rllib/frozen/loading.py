@@ -111,8 +111,8 @@ def _transformers_preprocessing(source: Source, image_size: int | None) -> Prepr
     size = config.get("crop_size") or config["size"]
     if isinstance(size, dict):
         size = size.get("height") or size["shortest_edge"]
-    colours = (config["image_mean"], config["image_std"]) if config.get("do_normalize", True) else ([0.0], [1.0])
-    return Preprocessing(image_size or size, *colours, crop=False)
+    mean, std = (config["image_mean"], config["image_std"]) if config.get("do_normalize", True) else ([0.0], [1.0])
+    return Preprocessing(image_size or size, mean, std, crop=False)
 
 
 def _pooled_output(model: Any, pixels: Tensor) -> Tensor:

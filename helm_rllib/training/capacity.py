@@ -1,8 +1,10 @@
 """Refusing at once what the cluster could never schedule, where Ray would wait for ever."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import psutil
 import ray
 
 from helm_rllib.errors import UserError
@@ -23,22 +25,30 @@ def fits(demands: Sequence[Demand], nodes: Mapping[str, Mapping[str, float]], dr
 
 
 def can_autoscale() -> bool:
-    """True if the autoscaler may add a node. A cluster that was started by hand has no node types to add."""
-    config = ray._private.state.state.get_cluster_config()
-    if config is None:
-        return False
-    return any(group.max_count != 0 and not group.name.startswith("node_") for group in config.node_group_configs)
+    """Ray does not say so. KubeRay and its own launcher label their nodes, or give this head's monitor a config."""
+    if any(node["Labels"].get("ray.io/node-group") for node in ray.nodes()):
+        return True
+    ours = f"--gcs-address={ray.get_runtime_context().gcs_address}"
+    commands = (process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"]))
+    return any(
+        ours in command and any(part.startswith("--autoscaling-config") for part in command) for command in commands
+    )
 
 
 def require_capacity(demands: Sequence[Demand], subject: str) -> None:
     nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-    if fits(demands, nodes, ray.get_runtime_context().get_node_id()) or can_autoscale():
+    if fits(demands, nodes, ray.get_runtime_context().get_node_id()):
         return
     needed, cluster = total(demands), ray.cluster_resources()
     have = amounts({name: cluster.get(name, 0) for name in needed})
     largest = amounts({name: max(node.get(name, 0) for node in nodes.values()) for name in needed})
-    raise UserError(
+    sums = (
         f"{subject} needs {' + '.join(map(str, demands))} = {amounts(needed)}, but the cluster has {have} "
-        f"(at most {largest} on one node) and cannot autoscale; add nodes, or ask for less under `resources`, such "
-        "as fewer env_runners or a smaller cpus_per_runner"
+        f"(at most {largest} on one node)"
     )
+    if not can_autoscale():
+        raise UserError(
+            f"{sums} and cannot autoscale; add nodes, or ask for less under `resources`, such as fewer env_runners "
+            "or a smaller cpus_per_runner"
+        )
+    logging.getLogger("helm_rllib").warning("%s; waiting for the autoscaler", sums)

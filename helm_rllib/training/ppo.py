@@ -3,7 +3,6 @@
 import functools
 import math
 import os
-from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
@@ -22,15 +21,15 @@ from helm_rllib.training.wiring import Wiring
 
 
 class FolderlessPPO(PPO):
-    """PPO for our own runs: it makes no folder in ~/ray_results, and counts how often each runner was replaced."""
+    """PPO for our own runs: it makes no folder in ~/ray_results, and notes which runners were replaced."""
 
     def _setup_logdir(self) -> None:
         self._logdir = os.getcwd()
-        self.replacements: Counter[int] = Counter()
+        self.replaced: list[int] = []
 
     def restore_env_runners(self, env_runner_group: Any) -> list[int]:
         restored: list[int] = super().restore_env_runners(env_runner_group)
-        self.replacements.update(restored)
+        self.replaced += restored
         return restored
 
 

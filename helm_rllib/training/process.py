@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
+from unittest import mock
 
 from helm_rllib.agent.files import writing
 
@@ -55,18 +56,22 @@ def noise_to(path: Path, *also: str) -> Iterator[None]:
     """Send Ray's log records and all Python warnings to a file. Ray must have been imported, as that adds handlers."""
     with writing(path):
         path.parent.mkdir(exist_ok=True)
-        handler = logging.FileHandler(path, encoding="utf-8")
+        file = path.open("a", encoding="utf-8")
+    handler = logging.StreamHandler(file)
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     loggers = [logging.getLogger(name) for name in (*also, "ray", "ray.rllib", "ray.tune", "ray.data", "py.warnings")]
     saved = [(logger.handlers, logger.propagate) for logger in loggers]
     try:
         for logger in loggers:
             logger.handlers, logger.propagate = [handler], False
-        with warnings.catch_warnings(), _native_stderr_to(handler.stream):
+        from_raylet = mock.patch(
+            "ray._private.worker.print_to_stdstream", lambda data, **_: loggers[0].warning("%s", data["lines"])
+        )
+        with warnings.catch_warnings(), _native_stderr_to(file), from_raylet:
             warnings.showwarning = lambda *parts, **_: loggers[-1].warning("%s", warnings.formatwarning(*parts[:4]))
             yield
     finally:
         for logger, (handlers, propagate) in zip(loggers, saved, strict=True):
             logger.handlers, logger.propagate = handlers, propagate
         with contextlib.suppress(OSError):
-            handler.close()
+            file.close()

@@ -57,7 +57,7 @@ def _run(folder: RunFolder, wiring: Wiring, announce: Announce) -> Iterator[Row]
             stack.callback(wiring.backend().close, wiring.name)  # also keeps the loaded models until the end
         wiring = _prepare(folder, wiring, start, announce)
         rows = folder.keep_rows_until(start.progress["env_steps"] if start else 0)
-        logs = [folder.append_row, Events(folder.path, rows).add]
+        logs: list[Callable[[Row], None]] = [folder.append_row, Events(folder.path, rows).add]
         if project := wiring.blueprint.experiment.logging.wandb_project:
             logs.append(stack.enter_context(wandb_log(project, folder, rows)))
         trainer = stack.enter_context(contextlib.closing(Trainer(wiring, start)))

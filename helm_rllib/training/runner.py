@@ -1,7 +1,7 @@
 """The env runner, its envs, and the record of their episodes."""
 
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -55,6 +55,14 @@ class Runner(SingleAgentEnvRunner):
         """The dashboard shows this beside the actor."""
         return f"runner:{self.worker_index or 0}"
 
+    def apply(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """On an error, RLlib's own would sleep for a minute and then exit, taking the cause with it."""
+        try:
+            return func(self, *args, **kwargs)
+        except Exception:
+            self.failure = traceback.format_exc()
+            raise
+
     def sample(self, **kwargs: Any) -> list[SingleAgentEpisode]:
         # The policy's batch is too small for more threads, which would spin on the cores that the pool needs.
         threads = torch.get_num_threads()
@@ -62,9 +70,6 @@ class Runner(SingleAgentEnvRunner):
             torch.set_num_threads(1)
         try:
             return list(super().sample(**kwargs))
-        except Exception:
-            self.failure = traceback.format_exc()
-            raise
         finally:
             torch.set_num_threads(threads)
 

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections import Counter
+from collections import deque
 from typing import Any
 
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
@@ -21,7 +21,8 @@ from helm_rllib.training.runner import OUTCOMES
 from helm_rllib.training.wiring import Wiring
 
 WINDOW_EPISODES = 100
-MAX_DEATHS_IN_A_ROW = 3
+MAX_DEATHS = 3  # of one runner, within the next so many iterations
+DEATH_WINDOW = 20
 MAX_STALL_SECONDS = 600.0
 _ENV_STEPS = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
 _LEARNER_METRICS = {
@@ -47,7 +48,7 @@ class Trainer:
             "has_success": wiring.blueprint.experiment.env.has_success,
             "recent_episodes": [],
         }
-        self._deaths: Counter[int] = Counter()
+        self._deaths: deque[list[int]] = deque(maxlen=DEATH_WINDOW)  # the runners replaced in each iteration
         if start:
             self._restore(start)
         self._pool_counters = wiring.counters()
@@ -72,9 +73,8 @@ class Trainer:
             "seconds": round(before["seconds"] + time.monotonic() - started, 3),
             "learner_updates": before["learner_updates"] + int(learned[UPDATES]),
             "episodes": before["episodes"] + len(ended),
-            "runner_restarts": before["runner_restarts"] + self.algorithm.replacements.total(),
+            "runner_restarts": before["runner_restarts"] + len(self._deaths[-1]),
         }
-        self.algorithm.replacements.clear()
         self.progress = {**totals, "has_success": has_success, "recent_episodes": window[-WINDOW_EPISODES:]}
         losses = {name: float(learned[key]) for name, key in _LEARNER_METRICS.items() if key in learned}
         if not all(map(math.isfinite, losses.values())):
@@ -105,37 +105,29 @@ class Trainer:
 
     def _train_until_progress(self) -> dict[str, Any]:
         """With no healthy runner, RLlib's train() returns as if all were well."""
+        self._deaths.append([])
         deadline = time.monotonic() + MAX_STALL_SECONDS
         while True:
-            replaced_before = self.algorithm.replacements.copy()
             result: dict[str, Any] = self.algorithm.train()
-            self._check_runners(self.algorithm.replacements - replaced_before)
+            self._check_runners()
             if self.algorithm.metrics.peek(_ENV_STEPS, default=0) > self.progress["env_steps"]:
                 return result
             if time.monotonic() > deadline:
                 raise RunError(f"no env runner has sampled for {MAX_STALL_SECONDS:.0f} s; are their nodes up?")
             time.sleep(0.5)
 
-    def _check_runners(self, replaced: Counter[int]) -> None:
-        group = self.algorithm.env_runner_group
-        healthy = set(group.healthy_worker_ids())
-        for index in replaced:
-            logging.getLogger("helm_rllib").warning(
-                "env runner %d died and was replaced; its open episodes are lost", index
-            )
-        self._deaths = Counter(
-            {index: count for index, count in (self._deaths + replaced).items() if index not in healthy}
-        )
-        if len(healthy) == group.num_remote_workers():
-            return
-        failures = group.foreach_env_runner(
+    def _check_runners(self) -> None:
+        """A runner whose process dies is replaced. One that raises would raise again, so that ends the run."""
+        while self.algorithm.replaced:
+            self._deaths[-1].append(index := self.algorithm.replaced.pop())
+            if sum(deaths.count(index) for deaths in self._deaths) >= MAX_DEATHS:
+                raise RunError(
+                    f"the process of env runner {index} died {MAX_DEATHS} times within {DEATH_WINDOW} iterations: it "
+                    "was killed, ran out of memory, or its env crashed in native code; see Ray's worker logs"
+                )
+            logging.getLogger("helm_rllib").warning("env runner %d died and was replaced", index)
+        failures = self.algorithm.env_runner_group.foreach_env_runner(
             lambda runner: runner.failure, local_env_runner=False, healthy_only=False, timeout_seconds=5
         )
         if failure := next(filter(None, failures), None):
             raise RunError(f"an env runner failed:\n{failure}")
-        for index, count in self._deaths.items():
-            if count >= MAX_DEATHS_IN_A_ROW:
-                raise RunError(
-                    f"the process of env runner {index} died {count + 1} times in a row: it was killed, ran out of "
-                    "memory, or its env crashed in native code; Ray's worker logs have its last output"
-                )

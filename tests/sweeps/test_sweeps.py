@@ -6,7 +6,7 @@ import pytest
 
 import helm_rllib
 from helm_rllib.agent.checkpoints import newest_checkpoint
-from tests.helpers import COMMAND, WALK, record_of, results_of, rows_of, tiny, wait_until
+from tests.helpers import COMMAND, WALK, assert_same_up_to_rounding, record_of, results_of, rows_of, tiny, wait_until
 from tests.sweeps.files import trial_folders, write_sweep
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -33,8 +33,7 @@ def test_trials_share_a_pool_and_a_failed_one_stops_no_other(models, tmp_path, c
     alone = helm_rllib.train(
         helm_rllib.load_experiment(first / "config.yaml", {"resources.pool.replicas": 0}), tmp_path / "a"
     )
-    for row, expected in zip(results_of(first)[:3], results_of(alone), strict=False):
-        assert row == pytest.approx(expected, rel=1e-2, abs=1e-4)
+    assert_same_up_to_rounding(results_of(first)[:3], results_of(alone)[:3])
 
 
 @pytest.mark.parametrize(
@@ -54,6 +53,18 @@ def test_one_bad_trial_is_refused_before_any_starts(models, tmp_path, cli, grid,
     assert result.code == 2
     assert message in result.err
     assert not list(tmp_path.glob("out/[!.]*"))
+
+
+def test_a_cluster_that_can_autoscale_is_warned_and_not_refused(monkeypatch):
+    import ray
+
+    from helm_rllib.training import capacity
+
+    warnings, nodes = [], [node | {"Labels": {"ray.io/node-group": "head"}} for node in ray.nodes()]
+    monkeypatch.setattr(ray, "nodes", lambda: nodes)
+    monkeypatch.setattr("logging.Logger.warning", lambda _, text, *parts: warnings.append(text % parts))
+    capacity.require_capacity([capacity.Demand("runner", 999, {"CPU": 1})], "it")
+    assert "= 999 CPU" in warnings[0]
 
 
 def test_asha_stops_the_worse_trial_and_resume_leaves_it_stopped(models, tmp_path, cli):

@@ -18,7 +18,17 @@ from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.training import standalone
 from helm_rllib.training.trainer import Trainer
-from tests.helpers import WALK, living, record_of, results_of, rows_of, tiny, wait_until, write_experiment
+from tests.helpers import (
+    WALK,
+    assert_same_up_to_rounding,
+    living,
+    record_of,
+    results_of,
+    rows_of,
+    tiny,
+    wait_until,
+    write_experiment,
+)
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -59,8 +69,7 @@ def test_killing_the_pool_mid_episode_changes_no_number(models, tmp_path, monkey
     after_iterations(monkeypatch, {2: kill})
     disturbed = helm_rllib.train(experiment(1), tmp_path / "b")
     assert len(killed) == 1
-    for row, expected in zip(results_of(disturbed), results_of(undisturbed), strict=True):
-        assert row == pytest.approx(expected, rel=1e-3, abs=1e-5)
+    assert_same_up_to_rounding(results_of(disturbed), results_of(undisturbed))
 
 
 def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed(models, tmp_path, monkeypatch):
@@ -98,7 +107,7 @@ def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed
     [
         (0, {"raise_after": 40}, "the simulator fell over"),
         (1, {"raise_after": 40}, "the simulator fell over"),
-        (1, {"die_after": 3}, "died 3 times in a row"),
+        (1, {"die_after": 3}, "died 3 times within"),
     ],
 )
 def test_a_failing_runner_ends_the_run_with_its_cause(models, tmp_path, runners, fault, cause):

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from helm_rllib.agent.run_folder import DONE, RunFolder, locked, require_unused
+from helm_rllib.agent.checkpoints import newest_whole_checkpoint
+from helm_rllib.agent.run_folder import RunFolder, locked, require_unused
 from helm_rllib.agent.task import Task, inspect_task
 from helm_rllib.config.loading import ExperimentLike, load_experiment
 from helm_rllib.config.schema import Experiment
@@ -48,7 +49,9 @@ def resume_run(out: PathLike) -> Path:
     folder = RunFolder(out)
     experiment = folder.experiment()
     with locked(folder.path):
-        if (record := folder.record())["status"] not in DONE:
+        record, checkpoint = folder.record(), newest_whole_checkpoint(folder.checkpoints)
+        is_whole = checkpoint is not None and checkpoint.progress["env_steps"] >= experiment.env_steps
+        if record["status"] != "stopped" and not (record["status"] == "finished" and is_whole):
             blueprint = blueprint_of(experiment, record)
             from helm_rllib.training.standalone import train_alone
 

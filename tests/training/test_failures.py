@@ -150,9 +150,12 @@ def test_sigkill_while_writing_a_checkpoint_and_then_resume(models, tmp_path, sp
     refused = cli("resume", run)
     assert (refused.code, "another process is writing" in refused.err) == (2, True)
     family = psutil.Process(process.pid).children(recursive=True)
+    daemons = [each for each in family if each.name() in ("raylet", "gcs_server")]
     process.kill()
     process.wait()
-    wait_until(lambda: not living(family))
+    wait_until(lambda: not living(daemons))
+    for agent in living(family):  # Ray's agents take a minute to notice
+        agent.kill()
     before, rows_before = newest_checkpoint(run / "checkpoints"), rows_of(run)
     assert before.progress["env_steps"] == rows_before[1]["env_steps"] < rows_before[2]["env_steps"]
 

@@ -40,8 +40,11 @@ def serve(state: Path, port: int) -> None:
     from helm_rllib.training.process import interrupt_once
 
     with interrupt_once(), local_ray(state / "logs", dashboard_port=port), interrupt_once():
+        # Without this file a job joins whichever Ray it finds first among the machine's processes.
+        address, temp = ray.get_runtime_context().gcs_address, ray._private.worker.global_worker.node.temp_dir
+        ray._private.utils.write_ray_address(address, temp)
         record = {"pid": os.getpid(), "created": psutil.Process().create_time()}
-        (state / "starting.json").write_text(json.dumps(record | {"address": ray.get_runtime_context().gcs_address}))
+        (state / "starting.json").write_text(json.dumps(record))
         (state / "starting.json").replace(state / "head.json")
         while True:
             signal.pause()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from gymnasium.envs.registration import EnvSpec
 
 from helm_rllib.agent.perception import Perception
 from helm_rllib.agent.policy import PolicySpec
@@ -14,6 +15,7 @@ from helm_rllib.agent.protocol import Backend, ModelInfo, Models, ModelSpec, Ses
 from helm_rllib.agent.serving import FrozenServer, InProcess
 from helm_rllib.agent.task import Task
 from helm_rllib.config.schema import EpisodicExploration, Experiment, FrozenMemory, LstmMemory, Pool
+from helm_rllib.envs.lookup import find_spec
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.devices import choose_device, usable_memory
 from helm_rllib.frozen.sources import RANDOM_PREFIX, locate
@@ -28,6 +30,7 @@ class Blueprint:
     models: Models
     infos: dict[str, ModelInfo] = field(default_factory=dict)  # by role
     statistics: dict[str, np.ndarray] = field(default_factory=dict)  # of the bridge and the history
+    env_spec: EnvSpec | None = None  # the driver's registration of the env, which another process may lack
 
     @property
     def policy(self) -> PolicySpec:
@@ -94,6 +97,12 @@ def locate_models(experiment: Experiment, revisions: dict[str, str | None], with
     return models
 
 
+def plan_agent(experiment: Experiment, task: Task, revisions: dict[str, str | None]) -> Blueprint:
+    """A blueprint whose models are fetched but not loaded. An id that names its module needs no registration sent."""
+    spec = None if ":" in experiment.env.id else find_spec(experiment.env.id)
+    return Blueprint(experiment, task, locate_models(experiment, revisions), env_spec=spec)
+
+
 def build_server(device_setting: str, pool: Pool, host_bytes: int, gpu_share: float = 1.0) -> FrozenServer:
     device = choose_device(device_setting)
     limit = int(pool.memory_gb * 1e9) if pool.memory_gb else usable_memory(device, host_bytes, gpu_share)
@@ -101,7 +110,7 @@ def build_server(device_setting: str, pool: Pool, host_bytes: int, gpu_share: fl
 
 
 def in_process_backend(device_setting: str, pool: Pool) -> InProcess:
-    return InProcess(build_server(device_setting, pool, psutil.virtual_memory().total))
+    return InProcess(build_server(device_setting, pool, psutil.virtual_memory().available))
 
 
 def usable_cpus() -> int:

@@ -48,7 +48,7 @@ def _play(blueprint: Blueprint, slot: int, count: int) -> list[tuple[np.ndarray,
     """`count` frames of one env, each with its step number."""
     seed, task = blueprint.experiment.seed, blueprint.task
     actions = np.random.default_rng(derive_seed(seed, Stream.CALIBRATION_ACTIONS, slot))
-    with build_env(blueprint.experiment.env, task.module_folder) as env:
+    with build_env(blueprint.experiment.env, task.module_folder, blueprint.env_spec) as env:
         frames, done = [(env.reset(seed=derive_seed(seed, Stream.CALIBRATION_ENV, slot))[0]["image"], 0)], False
         while len(frames) < count:
             if done:

@@ -74,7 +74,7 @@ def newest_checkpoint(folder: Path) -> Checkpoint:
     """The newest checkpoint. If it is damaged that is an error, since an older one would give other numbers."""
     paths = list_checkpoints(folder)
     if not paths:
-        raise UserError(f"{folder.parent} has no checkpoint yet; wait for one, or go on with `helm-rllib resume`")
+        raise UserError(f"{folder.parent} has no checkpoint; wait for the first, or restore them if they were moved")
     try:
         return load_checkpoint(paths[-1])
     except UserError as error:
@@ -96,5 +96,5 @@ def newest_whole_checkpoint(folder: Path) -> Checkpoint | None:
             bad.replace(bad.with_suffix(".damaged"))
         return checkpoint
     if damaged:
-        raise UserError(f"{next(iter(damaged.values()))}, and no earlier one is whole; empty {folder} to start again")
+        raise UserError(f"{next(iter(damaged.values()))}, and no earlier one is whole; train again into a new folder")
     return None

@@ -37,9 +37,12 @@ def package_versions() -> dict[str, str | None]:
 
 
 def require_unused(path: Path) -> None:
+    """A start that was killed before it began may have left its lock and Ray's log."""
     if any(os.path.exists(path / marker) for marker in ("run.json", "sweep.json")):
         raise UserError(f"{path} already holds a run; choose another --out, or go on with `helm-rllib resume`")
-    if os.path.exists(path) and (not path.is_dir() or any(entry.name != LOCK_FILE for entry in path.iterdir())):
+    if os.path.exists(path) and (
+        not path.is_dir() or {*os.listdir(path)} not in (set(), {LOCK_FILE}, {LOCK_FILE, "ray"})
+    ):
         raise UserError(f"{path} exists and is not an empty folder; choose another --out")
 
 

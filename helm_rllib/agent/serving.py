@@ -22,7 +22,7 @@ from helm_rllib.agent.protocol import (
     SessionLostError,
     encoder_needs,
 )
-from helm_rllib.errors import UserError
+from helm_rllib.errors import RunError, UserError
 from helm_rllib.memory.history import History, advance
 
 # A dropped session loses nothing, since its client replays it. So when room is short, a brief pause is enough.
@@ -144,9 +144,7 @@ class FrozenServer:
             outputs = advance(list(group.values()), inputs, [torch.tensor(requests[i].steps) for i in group])
             results |= {index: output.cpu().numpy() for index, output in zip(group, outputs, strict=True)}
         if not all(np.isfinite(history).all() for history in results.values()):
-            raise FloatingPointError(
-                "the language model gave a value that is not finite; raise precision.language_model"
-            )
+            raise RunError("the language model gave a value that is not finite; raise precision.language_model")
         return results
 
     def _load(self, models: Models, envs: int) -> int:

@@ -10,6 +10,7 @@ from helm_rllib.errors import UserError
 
 # What a section keeps when its method changes. Tuning does not carry over: P2's bonus scales span 3e-7 to 0.1.
 _KEPT_ACROSS_METHODS = ("image_encoder", "text_encoder", "language_model", "image_size", "length")
+_FREE_FORM = ("env.kwargs", "resources.pool.node_resources")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -26,13 +27,13 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def flatten(overrides: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"memory": {"length": 8}} as {"memory.length": 8}. What is inside `env.kwargs` is left as it is."""
+    """{"memory": {"length": 8}} as {"memory.length": 8}. A mapping whose keys are the user's is left as it is."""
     flat: dict[str, Any] = {}
     for key, value in overrides.items():
         path = f"{prefix}{key}"
         if path.count(".") >= MAX_DEPTH:
             raise UserError(f"the key {path[:60]} nests deeper than the limit of {MAX_DEPTH} levels")
-        is_section = isinstance(value, Mapping) and value and not path.startswith("env.kwargs")
+        is_section = isinstance(value, Mapping) and value and not path.startswith(_FREE_FORM)
         for leaf, leaf_value in (flatten(value, f"{path}.") if is_section else {path: value}).items():
             if leaf in flat:
                 raise UserError(f"{leaf} is set twice; keep one")
@@ -44,7 +45,7 @@ def apply_overrides(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> di
     result = copy.deepcopy(dict(data))
     flat = flatten(overrides)
     for section, (selector, _) in VARIANTS.items():
-        if f"{section}.{selector}" in flat and isinstance(result.get(section), dict):
+        if f"{section}.{selector}" in flat and isinstance(result.get(section), dict) and selector in result[section]:
             result[section] = _switch_variant(section, result[section], flat[f"{section}.{selector}"])
     for key in sorted(flat, key=lambda key: key.count(".")):
         *parents, leaf = key.split(".")

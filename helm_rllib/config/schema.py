@@ -19,9 +19,17 @@ def _plain_json(value: dict[str, Any]) -> dict[str, Any]:
 def _gpu_share(value: Any) -> Any:
     if isinstance(value, str) and value.strip().lower() == "auto":
         return "auto"
-    if not 0 <= (number := parse_number(value)) <= 1:
-        raise ValueError("it must be auto, or a share of one GPU from 0 to 1")
+    if (number := parse_number(value)) != 0 and not 0.001 <= number <= 1:
+        raise ValueError("it must be auto, 0, or a share of one GPU from 0.001 to 1")
     return number
+
+
+def _custom_resources(resources: dict[str, float]) -> dict[str, float]:
+    if resources.keys() & {"CPU", "GPU", "memory", "object_store_memory"}:
+        raise ValueError("it is for custom resources; use resources.pool.gpus, threads or memory_gb")
+    if not all(0.001 <= amount <= 1 or (amount > 1 and amount.is_integer()) for amount in resources.values()):
+        raise ValueError("each amount must be a whole number, or a share from 0.001 to 1")
+    return resources
 
 
 _EMPTY_IS_A_MAPPING = BeforeValidator(lambda value: {} if value is None else value)
@@ -109,7 +117,7 @@ class Pool(Section):
     replicas: Annotated[Count, Field(ge=0, le=1024)] = 1
     gpus: GpuShare = "auto"
     placement: Annotated[str, one_of("spread", "driver")] = "spread"
-    node_resources: Annotated[dict[Text, Annotated[Number, Field(gt=0)]], _EMPTY_IS_A_MAPPING] = {}
+    node_resources: Annotated[dict[Text, Number], _EMPTY_IS_A_MAPPING, AfterValidator(_custom_resources)] = {}
     threads: Annotated[Positive, Field(le=1024)] | None = None
     memory_gb: Annotated[Number, Field(gt=0)] | None = None
     cache_mb: Annotated[Number, Field(gt=0)] = 256.0

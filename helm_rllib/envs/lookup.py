@@ -16,6 +16,8 @@ def find_spec(env_id: str, folder: str | None = None) -> EnvSpec:
     import minigrid  # noqa: F401 - registers its ids
 
     module, _, name = env_id.rpartition(":")
+    if name.startswith("MiniWorld-"):
+        raise unsupported_miniworld(name)
     if module:
         _import(module, folder)
     try:
@@ -29,6 +31,10 @@ def find_spec(env_id: str, folder: str | None = None) -> EnvSpec:
     advice = suggestion(name, gym.registry)
     advice = advice if advice.startswith("did you mean") else "`helm-rllib list --envs` shows the ids."
     raise UserError(f"env.id {env_id} is not registered; {advice} For an env of your own, write my_module:MyEnv-v0")
+
+
+def unsupported_miniworld(env_id: str) -> UserError:
+    return UserError(f"{env_id} is not supported, since MiniWorld envs in one process draw each other's walls")
 
 
 def module_path(env_id: str) -> Path | None:

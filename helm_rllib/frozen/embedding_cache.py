@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from helm_rllib.errors import RunError
+
 _ENTRY_OVERHEAD = 320  # bytes for a key, an array's header and a dictionary entry
 
 
@@ -46,7 +48,7 @@ class EmbeddingCache:
         for group in missing.values():
             embeddings = self._encode(torch.from_numpy(np.stack([frames[key] for key in group]))).cpu().numpy()
             if not np.isfinite(embeddings).all():
-                raise FloatingPointError("the image encoder gave a value that is not finite; raise precision.encoder")
+                raise RunError("the image encoder gave a value that is not finite; raise precision.encoder")
             for key, embedding in zip(group, embeddings, strict=True):
                 found[key] = self._entries[key] = embedding.copy()  # a view would keep its whole batch alive
             self.encoded += len(group)

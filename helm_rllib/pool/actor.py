@@ -36,10 +36,11 @@ class _Waiting:
 class PoolActor:
     """Known errors are returned, not raised, so that they reach the client without Ray's wrapping."""
 
-    def __init__(self, name: str, settings: Pool, device: str, gpu_share: float) -> None:
+    def __init__(self, name: str, settings: Pool, device: str, gpu_share: float, sharers: int) -> None:
+        self._host_bytes = get_system_memory() // sharers
         self._name, self._settings, self._device, self._gpu_share = name, settings, device, gpu_share
         # Ray gives an actor without CPUs one thread, which would leave the node's other cores idle.
-        threads = settings.threads or max(1, min(_MAX_DEFAULT_THREADS, usable_cpus() // settings.replicas))
+        threads = settings.threads or max(1, min(_MAX_DEFAULT_THREADS, usable_cpus() // sharers))
         torch.set_num_threads(threads)
         self._compute = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,))
         self._server: FrozenServer | None = None
@@ -75,8 +76,7 @@ class PoolActor:
     async def _on_server(self, work: Callable[[FrozenServer], Any]) -> Any:
         def run() -> Any:
             if self._server is None:
-                host_bytes = get_system_memory() // self._settings.replicas
-                self._server = build_server(self._device, self._settings, host_bytes, self._gpu_share)
+                self._server = build_server(self._device, self._settings, self._host_bytes, self._gpu_share)
             return work(self._server)
 
         return await asyncio.get_running_loop().run_in_executor(self._compute, run)

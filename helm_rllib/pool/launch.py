@@ -15,7 +15,8 @@ from helm_rllib.pool.placement import gpu_share
 class RunningPool:
     """The replicas live as long as this object, and never longer than its process."""
 
-    def __init__(self, resources: Resources, label: str) -> None:
+    def __init__(self, resources: Resources, label: str, pools: int = 1) -> None:
+        """`pools` is how many pools may meet on a node, and must share its memory and CPUs."""
         settings, context = resources.pool, ray.get_runtime_context()
         share = gpu_share(resources, ray.cluster_resources().get("GPU", 0))
         device = "cuda" if share and resources.device != "cpu" else "cpu"
@@ -28,7 +29,7 @@ class RunningPool:
         self._actors: list[Any] = [
             RemotePoolActor.options(
                 name=name, num_gpus=share, resources=dict(settings.node_resources), scheduling_strategy=strategy
-            ).remote(name, settings, device, share)
+            ).remote(name, settings, device, share, pools * settings.replicas)
             for name in self.address.replicas
         ]
 

@@ -50,6 +50,11 @@ def resume_run(out: PathLike) -> Path:
     experiment = folder.experiment()
     with locked(folder.path):
         record, checkpoint = folder.record(), newest_whole_checkpoint(folder.checkpoints)
+        if checkpoint is None and folder.rows():
+            raise UserError(
+                f"{folder.path} has metrics but no checkpoint; restore its checkpoints, or train its config.yaml "
+                "into a new folder"
+            )
         is_whole = checkpoint is not None and checkpoint.progress["env_steps"] >= experiment.env_steps
         if record["status"] != "stopped" and not (record["status"] == "finished" and is_whole):
             blueprint = blueprint_of(experiment, record)
@@ -77,9 +82,9 @@ def blueprint_of(experiment: Experiment, record: dict[str, Any] | None = None) -
     require_wandb(experiment)
     task = inspect_task(experiment.env, record.get("task", {}).get("module_folder"))
     require_same_task(task, record)
-    from helm_rllib.agent.blueprint import Blueprint, locate_models, revisions_in
+    from helm_rllib.agent.blueprint import plan_agent, revisions_in
 
-    return Blueprint(experiment, task, locate_models(experiment, revisions_in(record)))
+    return plan_agent(experiment, task, revisions_in(record))
 
 
 def require_same_task(task: Task, record: dict[str, Any]) -> None:

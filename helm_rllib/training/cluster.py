@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import shutil
+import socket
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -55,8 +56,11 @@ def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
     if "://" in address:
         raise UserError(f"RAY_ADDRESS is {address}, but training must run on a node; submit it with `ray job submit`")
     try:
+        host, _, port = address.rpartition(":")
+        if port.isdigit():  # Ray itself would retry for a quarter of an hour
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address, log_to_driver=False, configure_logging=False, runtime_env=_shipping(modules))
-    except ConnectionError as error:
+    except (OSError, OverflowError) as error:
         raise UserError(
             f"cannot reach Ray at RAY_ADDRESS={address}; start it, or unset the variable ({error})"
         ) from None

@@ -11,13 +11,16 @@ from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from helm_rllib.config.schema import EpisodicExploration, Experiment
-from helm_rllib.envs.lookup import find_spec
 from helm_rllib.training.connectors import EpisodicBonus, OutputsToNumpy, PolicyInputs
 from helm_rllib.training.learner import PPOLearner
 from helm_rllib.training.module import AgentModule
 from helm_rllib.training.ppo_batch import PPOBatch
 from helm_rllib.training.runner import RecordOutcomes, Runner, TrainingEnv
 from helm_rllib.training.wiring import Wiring
+
+# By default RLlib drops the samples of a runner that takes over 60 s, and trains on.
+# Our limit allows for a wait at a full pool, and passing it ends the run.
+MAX_SAMPLE_SECONDS = 3600.0
 
 
 class FolderlessPPO(PPO):
@@ -54,17 +57,16 @@ def _learner_connector(experiment: Experiment, observation_space: Any, action_sp
 def ppo_config(wiring: Wiring) -> PPOConfig:
     blueprint, experiment = wiring.blueprint, wiring.blueprint.experiment
     ppo, resources, env = experiment.algorithm, experiment.resources, experiment.env
-    spec = None if ":" in env.id else find_spec(env.id)
     return (
         PPOConfig()
-        .environment(TrainingEnv, env_config={"settings": env, "task": blueprint.task, "spec": spec})
+        .environment(TrainingEnv, env_config={"settings": env, "task": blueprint.task, "spec": blueprint.env_spec})
         .env_runners(
             env_runner_cls=Runner,
             num_env_runners=resources.env_runners,
             num_envs_per_env_runner=resources.envs_per_runner,
             num_cpus_per_env_runner=resources.cpus_per_runner,
             rollout_fragment_length=ppo.rollout_length,
-            sample_timeout_s=None,  # RLlib would drop the samples of a runner that takes over 60 s
+            sample_timeout_s=MAX_SAMPLE_SECONDS,
             env_to_module_connector=functools.partial(_env_to_module, wiring),
             module_to_env_connector=lambda env, spaces: OutputsToNumpy(),
             add_default_connectors_to_env_to_module_pipeline=False,

@@ -40,9 +40,6 @@ def record_ending(folder: RunFolder, error: BaseException) -> None:
 
 
 def describe_error(error: BaseException) -> str:
-    """RLlib wraps an env's error in a RuntimeError without text."""
-    if not str(error) and error.__cause__:
-        return describe_error(error.__cause__)
     return str(error) if isinstance(error, RunError | ValueError) else f"{type(error).__name__}: {error}"
 
 

@@ -86,6 +86,10 @@ class Trainer:
         return Checkpoint({**groups, "statistics": self._wiring.blueprint.statistics}, self.progress)
 
     def close(self) -> None:
+        group = self.algorithm.env_runner_group
+        # RLlib would wait without limit for a runner that hangs or has no node.
+        group.foreach_env_runner(lambda runner: runner.stop(), local_env_runner=False, timeout_seconds=5)
+        group._worker_manager.clear()
         self.algorithm.stop()
 
     def _on_learner(self, work: Any) -> list[Any]:
@@ -108,13 +112,28 @@ class Trainer:
         self._deaths.append([])
         deadline = time.monotonic() + MAX_STALL_SECONDS
         while True:
-            result: dict[str, Any] = self.algorithm.train()
+            result = self._train_once()
             self._check_runners()
             if self.algorithm.metrics.peek(_ENV_STEPS, default=0) > self.progress["env_steps"]:
                 return result
             if time.monotonic() > deadline:
                 raise RunError(f"no env runner has sampled for {MAX_STALL_SECONDS:.0f} s; are their nodes up?")
             time.sleep(0.5)
+
+    def _train_once(self) -> dict[str, Any]:
+        started, config = time.monotonic(), self.algorithm.config
+        try:
+            result: dict[str, Any] = self.algorithm.train()
+        except RuntimeError as error:  # RLlib wraps an env's error in one without text
+            cause = error.__cause__
+            while cause and not str(cause):
+                cause = cause.__cause__
+            if str(error) or not isinstance(cause, Exception):
+                raise
+            raise cause from None
+        if config.num_env_runners and time.monotonic() - started >= config.sample_timeout_s:
+            raise RunError(f"an env runner gave no samples for {config.sample_timeout_s:.0f} s; does its env hang?")
+        return result
 
     def _check_runners(self) -> None:
         """A runner whose process dies is replaced. One that raises would raise again, so that ends the run."""

@@ -7,7 +7,7 @@ import yaml
 
 import helm_rllib
 from helm_rllib.training.progress import status_line
-from tests.helpers import tiny, write_experiment
+from tests.helpers import free_port, tiny, write_experiment
 
 
 def test_show_prints_the_resolved_experiment_without_ray_or_torch():
@@ -43,6 +43,15 @@ def test_a_mistake_exits_2_with_one_message_and_leaves_no_run(cli, models, local
     assert message in result.err
     assert "Traceback" not in result.err
     assert not list(tmp_path.glob("run/*"))
+
+
+def test_a_dead_cluster_address_is_refused_at_once(monkeypatch):
+    from helm_rllib.training import cluster
+
+    monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{free_port()}")
+    monkeypatch.setattr(cluster.ray, "is_initialized", lambda: False)
+    with pytest.raises(ValueError, match="cannot reach Ray"), cluster.ray_session():
+        pass
 
 
 def test_nothing_that_exists_is_overwritten(cli, run_copy):

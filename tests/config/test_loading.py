@@ -73,6 +73,7 @@ def test_spellings(load, plain, typed):
         ("algorithm: {learning_rate: .nan}", "must be a number"),
         ("algorithm: {rollout_length: 1, minibatches: 17}", "does not split"),
         ("resources: {pool: {gpus: 1.5}}", "share of one GPU"),
+        ("resources: {pool: {node_resources: {GPU: 1}}}", "for custom resources"),
         ("resources: 3", "must be a section"),
         ("memory:\n\xa0\xa0method: lstm", "no-break space"),
         ("seed: !!python/object/apply:os.getpid []", "could not determine a constructor"),
@@ -108,6 +109,10 @@ def test_a_new_method_starts_from_its_defaults_but_keeps_models_and_length():
     assert load_experiment("quickstart", {"memory.method": "none"}).memory.model_dump() == {"method": "none"}
     assert load_experiment("quickstart", {"memory": {"method": "LSTM"}}).memory.length == 16
     assert load_experiment("quickstart", {"exploration.method": "LSE-NGU"}) == load_experiment("quickstart")
+
+
+def test_tuning_stays_if_the_file_names_no_method(load):
+    assert load(ENV + "memory: {hidden_size: 512}", {"memory.method": "lstm"}).memory.hidden_size == 512
 
 
 def test_an_override_that_the_method_lacks_is_an_error():

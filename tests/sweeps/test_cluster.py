@@ -25,23 +25,22 @@ def test_a_sweep_outlives_a_node_and_its_results_come_from_nodes_without_the_dis
     out, nodes = tmp_path / "disk" / "out", Nodes(spawn)
     out.parent.mkdir()
     hiding = out.parent if CAN_HIDE_A_FOLDER else None
-    doomed = nodes.add("--num-cpus=1", "--num-gpus=1", hiding=hiding)
+    doomed = nodes.add(cpus=1, gpus=1, hiding=hiding)
     pool = {"resources__pool__replicas": 1, "resources__pool__gpus": 0.5}  # the GPU is a logical one
     base = tiny(models, "helm_v2", "lse_ngu", env_steps=6000, checkpoints__every_seconds=0, **pool)
     driver = spawn(
         [*COMMAND, "sweep", write_sweep(tmp_path, base, grid={"seed": [0]}), "--out", out], env=nodes.environment
     )
     run = out / "0_seed=0"
-    nodes.add("--num-cpus=0", hiding=hiding)
     before = wait_until(lambda: rows_of(run)[2:] and rows_of(run), driver)
 
     family = [doomed, *doomed.children(recursive=True)]
-    names = [process.name() for process in family]
+    hosted = [process for process in family if process.name().startswith("ray::") and "IDLE" not in process.name()]
     for process in family:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
-    assert sum(name.startswith(("ray::Pool", "ray::Trial")) for name in names) == 2
-    nodes.add("--num-cpus=1", "--num-gpus=1", hiding=hiding)
+    assert len(hosted) == 2  # the trial and the pool
+    nodes.add(cpus=1, gpus=1)  # this one sees the disk, and must get the lock that the lost trial held
 
     assert driver.wait(240) == 0
     assert "started again, since its process was lost" in driver.log.read_text()
@@ -77,7 +76,7 @@ with ray_session():
 def test_replicas_take_their_share_of_logical_gpus_and_never_fall_back_to_the_cpu(spawn):
     nodes = Nodes(spawn)
     for _ in range(2):
-        nodes.add("--num-cpus=0", "--num-gpus=1")
+        nodes.add(cpus=0, gpus=1)
     driver = spawn([sys.executable, "-c", PLACEMENT], env=nodes.environment)
     assert driver.wait(180) == 0
     placed, dealt, *refusal = (line[7:] for line in driver.log.read_text().splitlines() if line.startswith("RESULT"))
@@ -121,8 +120,8 @@ def test_a_job_on_the_local_head(models, tmp_path, spawn):
         family = [head, *head.children(recursive=True)]
         assert [address for address in addresses_in_use(family) if not address.is_loopback] == []
         [exporter] = json.loads(fetch(f"{url}/api/prometheus/sd", token))[0]["targets"][:1]
-        wait_until(lambda: 'replica="pool:sweep:0"' in fetch(f"http://{exporter}/metrics"), seconds=60)
-        exported = fetch(f"http://{exporter}/metrics")
+        wait_until(lambda: 'replica="pool:sweep:0"' in fetch(f"http://{exporter}/metrics", token), seconds=60)
+        exported = fetch(f"http://{exporter}/metrics", token)
         queried = set(re.findall(r"ray_helm_pool_\w+", (ROOT / "cluster/grafana-pool.json").read_text()))
         assert queried
         assert [name for name in queried if f"\n{name}{{" not in exported] == []

@@ -2,12 +2,14 @@ import json
 import signal
 import sys
 
+import gymnasium as gym
 import pytest
 
 import helm_rllib
 from helm_rllib.agent.checkpoints import newest_checkpoint
 from tests.helpers import COMMAND, WALK, assert_same_up_to_rounding, record_of, results_of, rows_of, tiny, wait_until
 from tests.sweeps.files import trial_folders, write_sweep
+from tests.toy_envs import Walk
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 HALF_A_CPU = {"resources__cpus_per_trial": 0.5}
@@ -67,9 +69,10 @@ def test_a_cluster_that_can_autoscale_is_warned_and_not_refused(monkeypatch):
     assert "= 999 CPU" in warnings[0]
 
 
-def test_asha_stops_the_worse_trial_and_resume_leaves_it_stopped(models, tmp_path, cli):
+def test_asha_stops_the_worse_trial_and_resume_leaves_it_stopped(models, tmp_path, cli, monkeypatch):
     stopping = {"method": "asha", "grace_steps": 200}
-    base, grid = tiny(models, env=WALK, env_steps=800), {"env.kwargs.reward": [1, -1]}
+    monkeypatch.setitem(gym.registry, "OnlyHere-v0", gym.envs.registration.EnvSpec("OnlyHere-v0", Walk))
+    base, grid = tiny(models, env="OnlyHere-v0", env_steps=800), {"env.kwargs.reward": [1, -1]}
     file = write_sweep(tmp_path, base, grid=grid, early_stopping=stopping, max_concurrent_trials=1)
     helm_rllib.sweep(file, tmp_path / "out")
     good, bad = trial_folders(tmp_path / "out")

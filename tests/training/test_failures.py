@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import signal
 import sys
 
@@ -108,11 +109,14 @@ def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed
         (0, {"raise_after": 40}, "the simulator fell over"),
         (1, {"raise_after": 40}, "the simulator fell over"),
         (1, {"die_after": 3}, "died 3 times within"),
+        (1, {"hang_after": 3}, "does its env hang"),
     ],
 )
-def test_a_failing_runner_ends_the_run_with_its_cause(models, tmp_path, runners, fault, cause):
+def test_a_failing_runner_ends_the_run_with_its_cause(models, tmp_path, monkeypatch, runners, fault, cause):
+    if "hang_after" in fault:
+        monkeypatch.setattr("helm_rllib.training.ppo.MAX_SAMPLE_SECONDS", 1.0)
     experiment = tiny(models, env_steps=10**6, env__kwargs=fault, resources__env_runners=runners)
-    with pytest.raises(RuntimeError):
+    with pytest.raises((RunError, OSError), match=cause):
         helm_rllib.train(experiment, tmp_path / "run")
     assert record_of(tmp_path / "run")["status"] == "failed"
     assert cause in record_of(tmp_path / "run")["error"]
@@ -199,6 +203,14 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(run_copy, cli,
     assert (result.code, "going on from 0 env steps" in result.out) == (0, True)
     assert newest.with_suffix(".damaged").exists()
     assert_one_unbroken_log(run_copy)
+
+
+def test_resume_does_not_erase_the_log_of_a_run_without_checkpoints(run_copy):
+    rows = rows_of(run_copy)
+    shutil.rmtree(run_copy / "checkpoints")
+    with pytest.raises(UserError, match="no checkpoint"):
+        helm_rllib.resume(run_copy)
+    assert rows_of(run_copy) == rows
 
 
 def test_a_full_disk_is_a_plain_error_and_the_run_goes_on_afterwards(models, tmp_path, monkeypatch, cli):

@@ -86,19 +86,15 @@ def _tasks(manifest: Manifest, trials: list[Trial]) -> dict[str, Task]:
 
 def _blueprints(manifest: Manifest, trials: list[Trial]) -> dict[str, "Blueprint"]:
     tasks = _tasks(manifest, trials)
-    from helm_rllib.agent.blueprint import Blueprint, locate_models
+    from helm_rllib.agent.blueprint import plan_agent
 
-    return {
-        trial.name: Blueprint(trial.experiment, tasks[trial.name], locate_models(trial.experiment, manifest.revisions))
-        for trial in trials
-    }
+    return {trial.name: plan_agent(trial.experiment, tasks[trial.name], manifest.revisions) for trial in trials}
 
 
 def _mark_stopped(store: Store, manifest: Manifest) -> None:
     """A trial cannot tell early stopping from an interruption; the manifest can."""
     for name in manifest.stopped:
-        if trial_record(store, name).get("status") not in DONE:
-            set_status(store, name, "stopped")
+        set_status(store, name, "stopped")
 
 
 def _run(store: Store, manifest: Manifest, blueprints: Mapping[str, "Blueprint"], begin: Callable[[], None]) -> None:

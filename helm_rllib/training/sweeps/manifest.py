@@ -1,10 +1,11 @@
 """`sweep.json`: all that is needed to go on with a sweep, whatever has become of its file."""
 
+import contextlib
 import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from helm_rllib.agent.run_folder import FORMAT_VERSION, Row, parse_record, parse_rows
+from helm_rllib.agent.run_folder import DONE, FORMAT_VERSION, Row, locked, parse_record, parse_rows
 from helm_rllib.config.grids import SweepOptions, Trial
 from helm_rllib.config.validation import validate_experiment
 from helm_rllib.errors import UserError
@@ -56,6 +57,10 @@ def trial_rows(store: Store, trial: str) -> list[Row]:
 
 
 def set_status(store: Store, trial: str, status: str, error: str | None = None) -> None:
-    """For a trial that could not say so itself. One that never began has no folder, and stays so."""
-    if record := trial_record(store, trial):
-        store.write(f"{trial}/run.json", json.dumps(record | {"status": status, "error": error}, indent=2).encode())
+    """For a trial that could not say so itself. One that never began, is done, or has a writer is left as it is."""
+    if not trial_record(store, trial):
+        return
+    lock = locked(store.folder / trial, wait_seconds=5) if store.folder else contextlib.nullcontext()
+    with contextlib.suppress(UserError), lock:
+        if (record := trial_record(store, trial))["status"] not in (*DONE, status):
+            store.write(f"{trial}/run.json", json.dumps(record | {"status": status, "error": error}, indent=2).encode())

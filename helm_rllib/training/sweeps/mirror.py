@@ -1,12 +1,15 @@
 """For a trial that cannot see `--out`: it writes a scratch folder, which is copied through the driver's node."""
 
 import contextlib
+import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from helm_rllib.agent.files import writing
 from helm_rllib.agent.run_folder import LOCK_FILE, locked
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.training.sweeps.store import Store
@@ -45,33 +48,47 @@ def start_store_actor(store: Store, name: str) -> Any:
     return ray.remote(StoreActor).options(**options).remote(store.location)
 
 
-class Mirror:
-    def __init__(self, actor_name: str, trial: str, scratch: Path) -> None:
-        self._actor, self._trial, self._scratch = ray.get_actor(actor_name), trial, scratch
-        self._copied: dict[Path, tuple[int, int]] = {}
+def ask_store(actor_name: str, method: str, *arguments: Any) -> Any:
+    answer = ray.get(ray.get_actor(actor_name).call.remote(method, *arguments))
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
 
-    def call(self, method: str, *arguments: Any) -> Any:
-        answer = ray.get(self._actor.call.remote(method, *arguments))
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+
+class Mirror:
+    """`ask(method, *arguments)` calls a method of the `Store`."""
+
+    def __init__(self, ask: Callable[..., Any], trial: str, scratch: Path) -> None:
+        self._ask, self._trial, self._scratch = ask, trial, scratch
+        self._copied: dict[Path, tuple[int, int]] = {}
 
     def pull(self) -> None:
         self._scratch.mkdir()
-        for name in self.call("names", self._trial):
+        for name in self._ask("names", self._trial):
             path = self._scratch / name.removeprefix(f"{self._trial}/")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(self.call("read", name))
+            with writing(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(self._ask("read", name))
         self._copied = self._files()
 
     def push(self) -> None:
-        """In an order that leaves a run to resume at any moment: logs, checkpoints, the status, and then deletions."""
+        """In an order that leaves a run to resume at any moment.
+
+        A checkpoint needs its rows and the models in `run.json` before it, and a final status needs its checkpoint.
+        """
         files = self._files()
         changed = [path for path, stamp in files.items() if self._copied.get(path) != stamp]
-        for path in sorted(changed, key=lambda path: (path.name == "run.json", path.suffix == ".safetensors", path)):
-            self.call("write", self._name(path), path.read_bytes())
+        if (record := self._scratch / "run.json") in changed:
+            self._ask("write", self._name(self._scratch / "config.yaml"), (self._scratch / "config.yaml").read_bytes())
+            self._ask(
+                "write",
+                self._name(record),
+                json.dumps(json.loads(record.read_bytes()) | {"status": "running"}).encode(),
+            )
+        for path in sorted(changed, key=lambda path: (path == record, path.suffix == ".safetensors", path)):
+            self._ask("write", self._name(path), path.read_bytes())
         for path in self._copied.keys() - files.keys():
-            self.call("delete", self._name(path))
+            self._ask("delete", self._name(path))
         self._copied = files
 
     def _name(self, path: Path) -> str:

@@ -1,6 +1,7 @@
 """A trial: an ordinary run, which Tune advances an iteration at a time."""
 
 import contextlib
+import functools
 import os
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -12,10 +13,10 @@ from ray import tune
 
 from helm_rllib.agent.checkpoints import list_checkpoints
 from helm_rllib.agent.run_folder import DONE, Row, RunFolder, locked
-from helm_rllib.errors import RunError
+from helm_rllib.errors import RunError, UserError
 from helm_rllib.training.process import noise_to
 from helm_rllib.training.run import describe_error, training_rows
-from helm_rllib.training.sweeps.mirror import Mirror
+from helm_rllib.training.sweeps.mirror import Mirror, ask_store
 from helm_rllib.training.wiring import Wiring
 
 _LOCK_SECONDS = 60.0  # the process of an earlier attempt may take a moment to die with its node
@@ -64,6 +65,8 @@ def _trial_rows(name: str, wiring: Wiring, destination: Destination) -> Generato
             folder.create(wiring.blueprint.experiment)
         if folder.record()["status"] in DONE:  # it ended just before its node did
             return
+        if folder.experiment() != wiring.blueprint.experiment:
+            raise UserError("its config.yaml differs from sweep.json; undo the edit, or resume this trial by itself")
         published: list[Path] = []
         with (
             noise_to(folder.ray / "driver.log", "helm_rllib"),
@@ -80,20 +83,21 @@ def _trial_rows(name: str, wiring: Wiring, destination: Destination) -> Generato
 def _run_folder(name: str, destination: Destination) -> Iterator[tuple[RunFolder, Callable[[], None]]]:
     """The folder to write, and a function that makes sure that its present state is in `--out`."""
     if destination.folder and os.path.exists(destination.folder / destination.marker):
+        ask_store(
+            destination.store_actor, "release", name
+        )  # an earlier attempt may have died on a node without the disk
         with locked(destination.folder / name, _LOCK_SECONDS):
             yield RunFolder(destination.folder / name), lambda: None
         return
-    with tempfile.TemporaryDirectory(prefix="helm-rllib-trial-") as scratch:
-        mirror = Mirror(destination.store_actor, name, Path(scratch) / name)
-        mirror.call("claim", name)
+    with tempfile.TemporaryDirectory(prefix="helm-rllib-trial-") as scratch, contextlib.ExitStack() as stack:
+        ask_store(destination.store_actor, "claim", name)
+        stack.callback(ask_store, destination.store_actor, "release", name)
+        mirror = Mirror(functools.partial(ask_store, destination.store_actor), name, Path(scratch) / name)
+        mirror.pull()  # if this fails, nothing may be pushed: a half-copied file would replace the whole one
         try:
-            mirror.pull()
             yield RunFolder(Path(scratch) / name), mirror.push
         except BaseException:
             with contextlib.suppress(RunError):  # the first error is the one to report
                 mirror.push()
             raise
-        else:
-            mirror.push()
-        finally:
-            mirror.call("release", name)
+        mirror.push()

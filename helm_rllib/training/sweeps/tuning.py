@@ -24,7 +24,7 @@ from helm_rllib.training.demands import distinct_pools, pool_demands, pool_key, 
 from helm_rllib.training.process import handling_stops, interrupt_once, noise_to
 from helm_rllib.training.progress import progress_text, say
 from helm_rllib.training.sweeps.early_stopping import ResumableASHA
-from helm_rllib.training.sweeps.manifest import Manifest, set_status, trial_record, trial_rows
+from helm_rllib.training.sweeps.manifest import Manifest, set_status, trial_rows
 from helm_rllib.training.sweeps.mirror import start_store_actor
 from helm_rllib.training.sweeps.store import Store
 from helm_rllib.training.sweeps.trial import Destination, TrialActor
@@ -95,8 +95,7 @@ def run_trials(
         reporter = _Reporter(manifest, store.location, wirings)
         _fit(manifest, store, wirings, stack.enter_context(_destination(store)), reporter, scratch)
     for name, cause in reporter.failures.items():
-        if trial_record(store, name).get("status") != "failed":
-            set_status(store, name, "failed", cause)
+        set_status(store, name, "failed", cause)
     if len(reporter.ended) < len(blueprints):
         raise KeyboardInterrupt  # Tune took the signal, and has let each trial save
     return reporter.failures
@@ -115,7 +114,9 @@ def _wire(blueprints: Mapping[str, Blueprint], stack: contextlib.ExitStack) -> d
     for name, demands in sizes.values():
         require_capacity(demands + shared, f"the trial {name}")
     pools = {
-        key: stack.enter_context(contextlib.closing(RunningPool(experiment.resources, "sweep"))).address
+        key: stack.enter_context(
+            contextlib.closing(RunningPool(experiment.resources, "sweep", len(pool_users)))
+        ).address
         for key, experiment in pool_users.items()
     }
     wirings, checked, clients = {}, set(), 0

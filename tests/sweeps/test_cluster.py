@@ -35,7 +35,11 @@ def test_a_sweep_outlives_a_node_and_its_results_come_from_nodes_without_the_dis
     before = wait_until(lambda: rows_of(run)[2:] and rows_of(run), driver)
 
     family = [doomed, *doomed.children(recursive=True)]
-    hosted = [process for process in family if process.name().startswith("ray::") and "IDLE" not in process.name()]
+    hosted = [
+        process
+        for process in family
+        if process.name().startswith("ray::") and not process.name().endswith(("IDLE", "DashboardA", "RuntimeEnv"))
+    ]
     for process in family:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
@@ -120,11 +124,14 @@ def test_a_job_on_the_local_head(models, tmp_path, spawn):
         family = [head, *head.children(recursive=True)]
         assert [address for address in addresses_in_use(family) if not address.is_loopback] == []
         [exporter] = json.loads(fetch(f"{url}/api/prometheus/sd", token))[0]["targets"][:1]
-        wait_until(lambda: 'replica="pool:sweep:0"' in fetch(f"http://{exporter}/metrics", token), seconds=60)
-        exported = fetch(f"http://{exporter}/metrics", token)
         queried = set(re.findall(r"ray_helm_pool_\w+", (ROOT / "cluster/grafana-pool.json").read_text()))
         assert queried
-        assert [name for name in queried if f"\n{name}{{" not in exported] == []
+
+        def exported():
+            text = fetch(f"http://{exporter}/metrics", token)
+            return set(re.findall(r'^(\w+){.*replica="pool:sweep:0"', text, re.MULTILINE))
+
+        wait_until(lambda: queried <= exported(), seconds=40)
         assert job.wait(240) == 0
     finally:
         subprocess.run([*script, "stop"], env=environment, check=True)

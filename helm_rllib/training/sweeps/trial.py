@@ -38,6 +38,10 @@ class TrialActor(tune.Trainable):
     when its process or node is lost.
     """
 
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory(config["bundles"])
+
     def setup(self, config: dict[str, Any], wirings: Mapping[str, Wiring], destination: Destination) -> None:
         os.chdir(os.environ.get("TUNE_ORIG_WORKING_DIR", "."))  # an env's relative paths mean the user's folder
         self._name: str = config["trial"]

@@ -155,17 +155,16 @@ def _fit(
 ) -> None:
     """A new Tuner each time. Tuner.restore needs Ray's pickles, and can restart a trial that has a checkpoint."""
     bundles = {name: _bundles(trial_demands(wiring.blueprint.experiment)) for name, wiring in wirings.items()}
-    trainable = tune.with_resources(
-        tune.with_parameters(TrialActor, wirings=wirings, destination=destination),
-        lambda config: tune.PlacementGroupFactory(bundles[config["trial"]]),
-    )
     scheduler = None
     if manifest.options.early_stopping.method == "asha":
         budgets = {trial.name: trial.experiment.env_steps for trial in manifest.trials}
         scheduler = ResumableASHA(manifest.options, budgets, {name: trial_rows(store, name) for name in budgets})
     tuner = tune.Tuner(
-        trainable,
-        param_space={"trial": tune.grid_search(list(wirings))},
+        tune.with_parameters(TrialActor, wirings=wirings, destination=destination),
+        param_space={
+            "trial": tune.grid_search(list(wirings)),
+            "bundles": tune.sample_from(lambda config: bundles[config["trial"]]),
+        },
         tune_config=tune.TuneConfig(
             scheduler=scheduler,
             max_concurrent_trials=manifest.options.max_concurrent_trials,

@@ -109,6 +109,9 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
     line = "".join(text.split("\n")[number : number + 1])
     if "\t" in line:
         return f"{source}, line {number + 1}: YAML does not allow a tab here; use spaces"
+    for near, content in list(enumerate(text.split("\n"), start=1))[max(0, number - 1) : number + 1]:
+        if "\xa0" in content:
+            return f"{source}, line {near}: there is a no-break space; type an ordinary space"
     problem = ", ".join(part for part in (error.context, error.problem) if part)
     return f"{source}, line {number + 1}: {problem}; check the indentation, colons and brackets near {line[:60]!r}"
 

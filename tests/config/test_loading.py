@@ -5,7 +5,9 @@ import pytest
 from helm_rllib import load_experiment
 from helm_rllib.config.loading import experiment_yaml, packaged_experiments
 from helm_rllib.config.overrides import parse_assignments
+from helm_rllib.config.validation import all_keys
 from helm_rllib.errors import UserError
+from tests.helpers import ROOT
 
 ENV = "env: {id: MiniGrid-Empty-5x5-v0}\n"
 PLAIN = ENV + "# größe\nenv_steps: 2000000\nalgorithm:\n  learning_rate: 0.0003\nmemory:\n  method: helm_v2\n"
@@ -76,6 +78,7 @@ def test_spellings(load, plain, typed):
         ("resources: {pool: {node_resources: {GPU: 1}}}", "for custom resources"),
         ("resources: 3", "must be a section"),
         ("memory:\n\xa0\xa0method: lstm", "no-break space"),
+        ("seed:\xa01\nenv_steps: 5", "line 2: there is a no-break space"),
         ("seed: !!python/object/apply:os.getpid []", "could not determine a constructor"),
         ("seed: 1\n---\nseed: 2", "single document"),
         ("# " + "x" * 300_000, "limit of 256 KiB"),
@@ -152,6 +155,11 @@ def test_a_model_folder_beside_the_file_becomes_absolute(load, tmp_path):
     (tmp_path / "lm").mkdir()
     memory = load(ENV + "memory: {method: helm_v2, language_model: 'random:lm'}").memory
     assert memory.language_model == f"random:{tmp_path.resolve()}/lm"
+
+
+def test_the_manual_names_every_key():
+    manual = (ROOT / "docs/experiments.md").read_text() + (ROOT / "docs/cluster.md").read_text()
+    assert [key for key in all_keys() if f"`{key.removeprefix('resources.pool.')}`" not in manual] == []
 
 
 def test_quickstart_is_the_stock_task():

@@ -9,7 +9,9 @@ import subprocess
 import sys
 
 import psutil
+import ray
 
+from helm_rllib.agent.blueprint import usable_cpus
 from helm_rllib.agent.checkpoints import newest_checkpoint
 from tests.helpers import COMMAND, ROOT, living, record_of, rows_of, tiny, wait_until, write_experiment
 
@@ -32,6 +34,12 @@ def addresses_in_use(processes):
         with contextlib.suppress(psutil.NoSuchProcess):
             found |= {end.ip for each in process.net_connections("inet") for end in (each.laddr, each.raddr) if end}
     return {getattr(address, "ipv4_mapped", None) or address for address in map(ipaddress.ip_address, found)}
+
+
+def test_ray_gets_the_cpus_of_the_affinity(local_ray, monkeypatch):
+    assert ray.cluster_resources()["CPU"] == usable_cpus()
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {3, 5, 9}, raising=False)
+    assert usable_cpus() == 3
 
 
 def test_the_hook_records_and_refuses(tmp_path):

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import json
+import logging
 import os
 import shutil
 import socket
@@ -59,7 +60,7 @@ def _joined(address: str, modules: Sequence[Path]) -> Iterator[None]:
         host, _, port = address.rpartition(":")
         if port.isdigit():  # Ray itself would retry for a quarter of an hour
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address, log_to_driver=False, configure_logging=False, runtime_env=_shipping(modules))
+        ray.init(address, log_to_driver=False, logging_level=logging.WARNING, runtime_env=_shipping(modules))
     except (OSError, OverflowError) as error:
         raise UserError(
             f"cannot reach Ray at RAY_ADDRESS={address}; start it, or unset the variable ({error})"
@@ -96,7 +97,7 @@ def local_ray(logs: Path | None, dashboard_port: int | None = None) -> Iterator[
                     dashboard_host="127.0.0.1",
                     dashboard_port=dashboard_port,
                     log_to_driver=False,
-                    configure_logging=False,
+                    logging_level=logging.WARNING,
                     _temp_dir=str(temp),
                 )
             daemons = set(psutil.Process().children()) - others
@@ -119,6 +120,7 @@ def _quiet_dashboard(home: Path | None) -> contextlib.AbstractContextManager[obj
     start = Node.start_api_server
 
     def start_quietly(node: Node, **options: object) -> None:
+        node._ray_params.dashboard_agent_listen_port = 0  # any free one; two Rays cannot share the usual port
         if home:
             (home / "ray_bootstrap_config.yaml").write_text("{}")
             with contextlib.suppress(FileExistsError):

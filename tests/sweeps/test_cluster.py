@@ -35,15 +35,14 @@ def test_a_sweep_outlives_a_node_and_its_results_come_from_nodes_without_the_dis
     before = wait_until(lambda: rows_of(run)[2:] and rows_of(run), driver)
 
     family = [doomed, *doomed.children(recursive=True)]
-    hosted = [
-        process
-        for process in family
+    titles = [" ".join(process.cmdline()) for process in family]
+    for process in family
         if process.name().startswith("ray::") and not process.name().endswith(("IDLE", "DashboardA", "RuntimeEnv"))
     ]
     for process in family:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
-    assert len(hosted) == 2  # the trial and the pool
+    assert sum("PoolActor" in title or ".train" in title or "TrialActor" in title for title in titles) == 2, titles
     nodes.add(cpus=1, gpus=1)  # this one sees the disk, and must get the lock that the lost trial held
 
     assert driver.wait(240) == 0

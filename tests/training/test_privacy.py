@@ -77,5 +77,5 @@ def test_a_run_stays_on_loopback_and_ctrl_c_saves_and_leaves_nothing(models, tmp
     lines = [line for line in process.log.read_text().splitlines() if "new authentication token" not in line]
     assert lines[-1] == f"interrupted; go on with: helm-rllib resume '{run}'"
     assert [line for line in lines[4:-1] if " steps " not in line] == []  # no noise, and no escape codes
-    assert (run / "ray" / "driver.log").stat().st_size
+    assert "new API stack" in (run / "ray" / "driver.log").read_text()
     assert not (tmp_path / "home" / "ray_results").exists()

@@ -36,9 +36,6 @@ def test_a_sweep_outlives_a_node_and_its_results_come_from_nodes_without_the_dis
 
     family = [doomed, *doomed.children(recursive=True)]
     titles = [" ".join(process.cmdline()) for process in family]
-    for process in family
-        if process.name().startswith("ray::") and not process.name().endswith(("IDLE", "DashboardA", "RuntimeEnv"))
-    ]
     for process in family:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()

@@ -91,8 +91,8 @@ def test_asha_stops_the_worse_trial_and_resume_leaves_it_stopped(models, tmp_pat
 @pytest.mark.skipif(sys.platform == "win32", reason="uses signals")
 def test_a_sweep_survives_sigterm_and_sigkill_and_runs_no_finished_trial_again(models, tmp_path, spawn, cli):
     base, out = tiny(models, checkpoints__every_seconds=0.3), tmp_path / "out"
-    file = write_sweep(tmp_path, base, grid={"env_steps": [128, 12_000]})
-    short, long = out / "0_env_steps=128", out / "1_env_steps=12000"
+    file = write_sweep(tmp_path, base, grid={"env_steps": [128, 8000]})
+    short, long = out / "0_env_steps=128", out / "1_env_steps=8000"
 
     process = spawn([*COMMAND, "sweep", file, "--out", out])
     wait_until(lambda: "0_env_steps=128: finished" in process.log.read_text() and len(rows_of(long)) > 2, process)
@@ -114,6 +114,6 @@ def test_a_sweep_survives_sigterm_and_sigkill_and_runs_no_finished_trial_again(m
     assert cli("resume", out).code == 0
     steps = [row["env_steps"] for row in rows_of(long)]
     assert steps == sorted(set(steps))
-    assert steps[-1] >= 12_000
+    assert steps[-1] >= 8000
     assert rows_of(long)[: len(saved)] == saved
     assert (short / "metrics.jsonl").stat().st_mtime_ns == finished

@@ -28,7 +28,7 @@ if __name__ == "__main__":
     with subprocess.Popen(sys.argv[1:]) as command:
         while command.poll() is None:
             samples.append(memory_of(psutil.Process(command.pid)))
-            time.sleep(1)
+            time.sleep(2)
     peak_pss, peak_rss = (max(column) / 1e9 for column in zip(*samples, strict=True))
     print(f"{time.monotonic() - started:.0f} s; peak memory {peak_pss:.2f} GB PSS, {peak_rss:.2f} GB as a sum of RSS")
     sys.exit(command.returncode)

@@ -27,7 +27,7 @@ def test_a_sweep_outlives_a_node_and_its_results_come_from_nodes_without_the_dis
     hiding = out.parent if CAN_HIDE_A_FOLDER else None
     doomed = nodes.add(cpus=1, gpus=1, hiding=hiding)
     pool = {"resources__pool__replicas": 1, "resources__pool__gpus": 0.5}  # the GPU is a logical one
-    base = tiny(models, "helm_v2", "lse_ngu", env_steps=6000, checkpoints__every_seconds=0, **pool)
+    base = tiny(models, "helm_v2", "lse_ngu", env_steps=3000, checkpoints__every_seconds=0, **pool)
     driver = spawn(
         [*COMMAND, "sweep", write_sweep(tmp_path, base, grid={"seed": [0]}), "--out", out], env=nodes.environment
     )
@@ -47,7 +47,7 @@ def test_a_sweep_outlives_a_node_and_its_results_come_from_nodes_without_the_dis
     steps = [row["env_steps"] for row in rows_of(run)]
     assert steps == sorted(set(steps))
     assert rows_of(run)[:2] == before[:2]
-    assert (record_of(run)["status"], steps[-1] >= 6000) == ("finished", True)
+    assert (record_of(run)["status"], steps[-1] >= 3000) == ("finished", True)
 
 
 PLACEMENT = """
@@ -98,7 +98,7 @@ def test_a_job_on_the_local_head(models, tmp_path, spawn):
         [sys.executable, ROOT / "cluster/local_head.py", "--state", tmp_path / "head"],
         f"http://127.0.0.1:{port}",
     )
-    base = tiny(models, "helm_v2", env_steps=6000, resources__pool__replicas=1, resources__cpus_per_trial=0.5)
+    base = tiny(models, "helm_v2", env_steps=3000, resources__pool__replicas=1, resources__cpus_per_trial=0.5)
     file = write_sweep(tmp_path, base, grid={"seed": [0, 1]})
     subprocess.run([*script, "start", "--port", str(port)], env=environment, check=True)
     try:

@@ -1,6 +1,6 @@
 # PPO that remembers and explores on MiniGrid-MemoryS11; DINOv2 and distilgpt2 stand in for the papers' models
 seed: 0
-env_steps: 320_000
+env_steps: 390_000
 env:
   id: MiniGrid-MemoryS11-v0
 algorithm:

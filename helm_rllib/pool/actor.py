@@ -19,11 +19,11 @@ from helm_rllib.agent.serving import FrozenServer
 from helm_rllib.config.schema import Pool
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.pool.metrics import PoolMetrics
+from helm_rllib.pool.placement import default_threads
 
 IDLE_SECONDS = 600.0  # after which a session counts as a dead client's
 _ACTIVE_SECONDS = 0.25  # a client that was served this recently is worth a short wait
 _REPORT_SECONDS = 2.0
-_MAX_DEFAULT_THREADS = 16
 
 
 @dataclass
@@ -36,11 +36,11 @@ class _Waiting:
 class PoolActor:
     """Known errors are returned, not raised, so that they reach the client without Ray's wrapping."""
 
-    def __init__(self, name: str, settings: Pool, device: str, gpu_share: float, sharers: int) -> None:
+    def __init__(self, name: str, settings: Pool, device: str, gpu_share: float, sharers: int, clients: int) -> None:
         self._host_bytes = get_system_memory() // sharers
         self._name, self._settings, self._device, self._gpu_share = name, settings, device, gpu_share
         # Ray gives an actor without CPUs one thread, which would leave the node's other cores idle.
-        threads = settings.threads or max(1, min(_MAX_DEFAULT_THREADS, usable_cpus() // sharers))
+        threads = settings.threads or default_threads(usable_cpus(), sharers, clients)
         torch.set_num_threads(threads)
         self._compute = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,))
         self._server: FrozenServer | None = None

@@ -12,7 +12,7 @@ from helm_rllib.errors import RunError
 from helm_rllib.pool import client
 from helm_rllib.pool.launch import RunningPool
 from helm_rllib.pool.metrics import rates
-from helm_rllib.pool.placement import gpu_share
+from helm_rllib.pool.placement import default_threads, gpu_share
 from tests.helpers import wait_until
 from tests.pool.streams import play, stream
 
@@ -80,6 +80,11 @@ def test_a_pool_that_has_ended_is_an_error_not_a_hang(local_ray, blueprint):
         assert backend.counters()
     with pytest.raises(RunError, match="ended for good"):
         play(blueprint, backend, *stream(0))
+
+
+def test_the_pool_leaves_cores_to_clients_that_work_beside_it():
+    cases = [(2, 1, 1), (2, 1, 4), (16, 2, 4), (128, 1, 1), (1, 3, 2)]
+    assert [default_threads(*case) for case in cases] == [2, 1, 4, 16, 1]
 
 
 @pytest.mark.parametrize(

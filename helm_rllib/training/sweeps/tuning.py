@@ -113,12 +113,10 @@ def _wire(blueprints: Mapping[str, Blueprint], stack: contextlib.ExitStack) -> d
     }
     for name, demands in sizes.values():
         require_capacity(demands + shared, f"the trial {name}")
-    pools = {
-        key: stack.enter_context(
-            contextlib.closing(RunningPool(experiment.resources, "sweep", len(pool_users)))
-        ).address
-        for key, experiment in pool_users.items()
-    }
+    pools = {}
+    for key, experiment in pool_users.items():
+        pool = RunningPool(experiment.resources, "sweep", len(pool_users), len(blueprints))
+        pools[key] = stack.enter_context(contextlib.closing(pool)).address
     wirings, checked, clients = {}, set(), 0
     for name, blueprint in blueprints.items():
         resources = blueprint.experiment.resources

@@ -13,7 +13,7 @@ from helm_rllib.frozen import transformer_xl
 from helm_rllib.frozen.gpt2 import GPT2
 from helm_rllib.frozen.images import ImageEncoder, Preprocessing
 from helm_rllib.frozen.language import LanguageModel
-from helm_rllib.frozen.sources import Source, cannot_load
+from helm_rllib.frozen.sources import LANGUAGE_MODEL_TYPES, Source, cannot_load
 from helm_rllib.frozen.weights import fingerprint, read_weights, seeded_initialisation
 
 
@@ -33,7 +33,7 @@ def load_language_model(source: Source, precision: str, device: torch.device) ->
     with _blaming(source), torch.no_grad():
         config = source.config()
         kind = source.architecture or config.get("model_type")
-        if kind not in ("gpt2", "transfo-xl"):
+        if kind not in LANGUAGE_MODEL_TYPES:
             raise ValueError(f"its type is {kind}, and a language model must be a GPT-2 or a Transformer-XL")
         if not source.random:
             weights = read_weights(source.weights)

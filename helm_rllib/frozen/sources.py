@@ -9,6 +9,8 @@ from helm_rllib.errors import UserError
 
 RANDOM_PREFIX = "random:"
 WEIGHT_FILES = ("model.safetensors", "open_clip_model.safetensors", "pytorch_model.bin", "open_clip_pytorch_model.bin")
+LANGUAGE_MODEL_TYPES = ("gpt2", "transfo-xl")
+_IMAGE_CONFIGS = ("open_clip_config.json", "preprocessor_config.json")
 _ALTERNATIVES = (
     "Give a hub id (facebook/dinov2-small for images, distilbert/distilgpt2 for language), a folder with the "
     "model's files, or random:NAME for seeded random weights; `helm-rllib list` shows the built-in names"
@@ -111,6 +113,8 @@ def _download(name: str, hub_id: str, revision: str | None, wants_weights: bool)
 
     folder = first_of(("config.json", "open_clip_config.json"))
     revision = folder.name  # the other files must come from the same commit
-    for optional in ("open_clip_config.json", "preprocessor_config.json"):
-        fetch(optional)
+    # Without a network, asking for a file that the cache lacks costs half a minute of retries.
+    is_language_model = Source(name, folder).config().get("model_type") in LANGUAGE_MODEL_TYPES
+    if not is_language_model and not any((folder / file).exists() for file in _IMAGE_CONFIGS):
+        any(map(fetch, _IMAGE_CONFIGS))
     return first_of(WEIGHT_FILES) if wants_weights else folder

@@ -112,6 +112,16 @@ def test_models_in_the_wrong_role_or_with_another_activation_are_errors(models, 
         load_language_model(locate(str(config.parent)), "float32", CPU)
 
 
+@pytest.mark.parametrize("kind", ["encoder", "gpt2"])
+def test_a_cached_model_asks_for_no_file_that_it_lacks(models, monkeypatch, kind):
+    asked, folder = [], getattr(models, kind)
+    monkeypatch.setattr(
+        "huggingface_hub.hf_hub_download", lambda _, file, **__: asked.append(file) or f"{folder}/{file}"
+    )
+    locate("some/model")
+    assert asked == ["config.json", "model.safetensors"]
+
+
 def test_a_model_that_the_hub_lacks_names_the_alternatives(monkeypatch):
     def refuse(*args, **kwargs):
         raise OSError("404")

@@ -1,5 +1,4 @@
 import contextlib
-import json
 import os
 import shutil
 from types import SimpleNamespace
@@ -24,34 +23,9 @@ def local_ray():
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
-    """Tiny models with random weights, in folders of the published layouts."""
-    import torch
-    import transformers
+    from tests.tiny_models import save_all
 
-    root = tmp_path_factory.mktemp("models")
-    torch.manual_seed(0)
-    config = transformers.GPT2Config(
-        vocab_size=50,
-        n_positions=24,
-        n_embd=32,
-        n_layer=2,
-        n_head=4,
-        bos_token_id=7,
-        eos_token_id=7,
-        initializer_range=0.2,
-    )
-    gpt2 = transformers.GPT2LMHeadModel(config)
-    for name, parameter in gpt2.named_parameters():
-        if "ln_" in name or "bias" in name:  # their initial ones and zeros would hide a mistake
-            parameter.data += 0.1 * torch.randn_like(parameter)
-    gpt2.save_pretrained(root / "gpt2")
-    config = transformers.Dinov2Config(
-        hidden_size=24, num_hidden_layers=1, num_attention_heads=2, image_size=28, patch_size=4, initializer_range=0.2
-    )
-    transformers.Dinov2Model(config).save_pretrained(root / "encoder")
-    preprocessing = {"size": {"height": 28, "width": 28}, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}
-    (root / "encoder" / "preprocessor_config.json").write_text(json.dumps(preprocessing))
-    return SimpleNamespace(gpt2=str(root / "gpt2"), encoder=str(root / "encoder"), trxl=str(helpers.VECTORS / "trxl"))
+    return save_all(tmp_path_factory.mktemp("models"))
 
 
 @pytest.fixture(scope="session")
@@ -102,3 +76,20 @@ def spawn(tmp_path):
                     each.kill()
             process.wait()
         print(process.log.read_text()[-4000:])
+
+
+@pytest.fixture
+def trainer_for(local_ray):
+    """Build trainers that serve in-process and are closed with the test."""
+    from helm_rllib.training.api import blueprint_of
+    from helm_rllib.training.trainer import Trainer
+    from helm_rllib.training.wiring import Wiring, new_run_name
+
+    with contextlib.ExitStack() as stack:
+
+        def build(experiment, start=None):
+            wiring = Wiring(blueprint_of(experiment), None, new_run_name())
+            stack.callback(wiring.backend().close, wiring.name)
+            return stack.enter_context(contextlib.closing(Trainer(wiring.described().calibrated(), start)))
+
+        yield build

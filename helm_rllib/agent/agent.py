@@ -33,7 +33,7 @@ class TrainedRun:
         self.env_steps: int = checkpoint.progress["env_steps"]
         # The memory limit of training belongs to the machine that trained.
         self.backend = in_process_backend(device, experiment.resources.pool.model_copy(update={"memory_gb": None}))
-        models = locate_models(experiment, revisions_in(record), with_bonus=False)
+        models = locate_models(experiment, revisions_in(record), training=False)
         blueprint = Blueprint(experiment, Task(**record["task"]), models, statistics=checkpoint.group("statistics"))
         self.blueprint = replace(blueprint, infos=self.backend.describe(models, envs=1))
         self.blueprint.require_same_models(record["models"])

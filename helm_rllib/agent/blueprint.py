@@ -11,14 +11,22 @@ from gymnasium.envs.registration import EnvSpec
 
 from helm_rllib.agent.perception import Perception
 from helm_rllib.agent.policy import PolicySpec
-from helm_rllib.agent.protocol import Backend, ModelInfo, Models, ModelSpec, Session
+from helm_rllib.agent.protocol import PIXELS, Backend, ModelInfo, Models, ModelSpec, Session
 from helm_rllib.agent.serving import FrozenServer, InProcess
 from helm_rllib.agent.task import Task
-from helm_rllib.config.schema import EpisodicExploration, Experiment, FrozenMemory, LstmMemory, Pool
+from helm_rllib.config.schema import (
+    AlignedMemory,
+    EncoderMemory,
+    EpisodicExploration,
+    Experiment,
+    FrozenMemory,
+    LstmMemory,
+    Pool,
+)
 from helm_rllib.envs.lookup import find_spec
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.devices import choose_device, usable_memory
-from helm_rllib.frozen.sources import RANDOM_PREFIX, locate
+from helm_rllib.frozen.sources import RANDOM_PREFIX, Use, locate
 from helm_rllib.frozen.weights import same_fingerprint
 from helm_rllib.memory.history import reach
 
@@ -43,11 +51,14 @@ class Blueprint:
             task.reads_goal,
             history_width=self.infos["language_model"].width if self.models.language_model else 0,
             lstm_width=memory.hidden_size if isinstance(memory, LstmMemory) else 0,
+            skips_lstm=not isinstance(memory, LstmMemory) or memory.skip_connection,
         )
 
     def perception(self, backend: Backend, name: str, envs: int) -> Perception:
         steps = reach(self.infos["language_model"].layers, self.models.length) if self.models.language_model else 0
-        return Perception(backend, Session(name, self.models, envs, self.statistics), steps)
+        return Perception(
+            backend, Session(name, replace(self.models, alignment_encoder=None), envs, self.statistics), steps
+        )
 
     def without_bonus(self) -> "Blueprint":
         return replace(self, models=replace(self.models, bonus_encoder=None))
@@ -77,23 +88,33 @@ def revisions_in(record: Mapping[str, Any]) -> dict[str, str | None]:
     return {model["name"]: model["revision"] for model in record.get("models", {}).values()}
 
 
-def locate_models(experiment: Experiment, revisions: dict[str, str | None], with_bonus: bool = True) -> Models:
-    """The experiment's models. One that `revisions` lacks is downloaded, and its revision is added there."""
+def locate_models(experiment: Experiment, revisions: dict[str, str | None], training: bool = True) -> Models:
+    """The models for training, or for acting alone. One that `revisions` lacks is downloaded, and is added there."""
     memory, exploration, precision = experiment.memory, experiment.exploration, experiment.precision
 
-    def pinned(name: str, precision: str, image_size: int | None = None) -> ModelSpec:
+    def pinned(name: str, use: Use, precision: str, image_size: int | None = None) -> ModelSpec:
         if name not in revisions:
-            revisions[name] = locate(name).revision
-        return ModelSpec(name, revisions[name], precision, image_size)
+            revisions[name] = locate(name, use=use).revision
+        return ModelSpec(name, revisions[name], precision, image_size, use)
 
     models = Models()
     if isinstance(memory, FrozenMemory):
-        encoder = pinned(memory.image_encoder, precision.encoder, memory.image_size)
-        models = Models(encoder, pinned(memory.language_model, precision.language_model), length=memory.length)
-    if with_bonus and isinstance(exploration, EpisodicExploration):
-        models = replace(
-            models, bonus_encoder=pinned(exploration.image_encoder, precision.encoder, exploration.image_size)
+        encoder = PIXELS
+        if isinstance(memory, EncoderMemory):
+            encoder = pinned(memory.image_encoder, "image", precision.encoder, memory.image_size)
+        models = Models(
+            encoder, pinned(memory.language_model, "language", precision.language_model), length=memory.length
         )
+        if training and isinstance(memory, AlignedMemory):
+            if not memory.text_encoder and not locate(encoder.name, encoder.revision).has_text_tower:
+                raise UserError(
+                    f"shelm maps through the image encoder's text tower, and {encoder.name} has none; choose a CLIP, "
+                    "or name the text encoder that was trained with it as memory.text_encoder"
+                )
+            models = replace(models, alignment_encoder=pinned(memory.text_encoder or encoder.name, "text", "float32"))
+    if training and isinstance(exploration, EpisodicExploration):
+        encoder = pinned(exploration.image_encoder, "image", precision.encoder, exploration.image_size)
+        models = replace(models, bonus_encoder=encoder)
     return models
 
 

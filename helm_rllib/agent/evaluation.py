@@ -36,7 +36,7 @@ def evaluate(
     run: TrainedRun, episodes: int, seed: int, greedy: bool = False, video: Path | None = None
 ) -> dict[str, Any]:
     """The means over exactly `episodes` episodes. Each has its own seeds, which training never draws from."""
-    outcomes, video_facts = [], {}
+    env, outcomes, video_facts = run.blueprint.experiment.env, [], {}
     if video:
         with VideoWriter(video) as writer:
             outcomes += play(run, range(min(episodes, VIDEO_EPISODES)), seed, greedy, envs=1, watch=writer.add)
@@ -44,7 +44,7 @@ def evaluate(
     outcomes += play(run, range(len(outcomes), episodes), seed, greedy, envs=_ENVS)
     return {
         "episodes": len(outcomes),
-        **summarise(outcomes, run.blueprint.experiment.env.has_success),
+        **summarise(outcomes, env.has_success, env.return_range),
         "env_steps": run.env_steps,
         "status": run.status,
         "seed": seed,

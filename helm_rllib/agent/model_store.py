@@ -1,26 +1,34 @@
 """The models that one server has loaded: one copy of each, with one embedding cache per encoder."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import nn
 
-from helm_rllib.agent.protocol import ModelInfo, ModelSpec
+from helm_rllib.agent.protocol import PIXELS, ModelInfo, ModelSpec
 from helm_rllib.frozen.embedding_cache import EmbeddingCache
+from helm_rllib.frozen.images import grey_pixels
 from helm_rllib.frozen.language import LanguageModel
-from helm_rllib.frozen.loading import load_image_encoder, load_language_model
+from helm_rllib.frozen.loading import load_image_encoder, load_language_model, load_text_encoder, load_token_table
 from helm_rllib.frozen.sources import Source, cannot_load, locate
+from helm_rllib.frozen.texts import TextEncoder
+from helm_rllib.frozen.tokens import TokenTable
+from helm_rllib.memory.alignment import MAPPINGS, fit_mapping
+from helm_rllib.memory.word_pairs import embed_pairs, shared_words
 
 _Model = TypeVar("_Model")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Entry:
-    model: EmbeddingCache | LanguageModel
+    model: EmbeddingCache | LanguageModel | TextEncoder
     info: ModelInfo
     size: int
+    tokens: TokenTable | None = None  # of a language model, once a client attends to them
+    alignments: dict[tuple[ModelSpec, str], np.ndarray] = field(default_factory=dict)  # of a text encoder
 
 
 def _bytes_of(module: nn.Module) -> int:
@@ -47,10 +55,14 @@ class ModelStore:
         return self._entries[spec].info
 
     def encoder(self, spec: ModelSpec) -> EmbeddingCache:
+        if spec == PIXELS and spec not in self._entries:
+            self._make_room(self._cache_bytes, "the cache of pixels")
+            cache = EmbeddingCache(grey_pixels, self._cache_bytes)
+            self._entries[spec] = _Entry(cache, ModelInfo(0, 0.0, "cpu"), self._cache_bytes)
         if spec not in self._entries:
             encoder = load_image_encoder(self._source(spec), spec.image_size, spec.precision, self._device)
             info = ModelInfo(encoder.width, encoder.fingerprint, self._device.type, encoder.preprocessing.size)
-            cache = EmbeddingCache(encoder, encoder.width, self._cache_bytes)
+            cache = EmbeddingCache(encoder, self._cache_bytes)
             self._entries[spec] = _Entry(cache, info, _bytes_of(encoder) + self._cache_bytes)
         return _expect(self._entries[spec], spec, EmbeddingCache)
 
@@ -62,8 +74,34 @@ class ModelStore:
             self._entries[spec] = _Entry(model, info, _bytes_of(model))
         return _expect(self._entries[spec], spec, LanguageModel)  # type: ignore[type-abstract]
 
+    def text_encoder(self, spec: ModelSpec) -> TextEncoder:
+        if spec not in self._entries:
+            encoder = load_text_encoder(self._source(spec), self._device)
+            info = ModelInfo(encoder.width, encoder.fingerprint, self._device.type)
+            self._entries[spec] = _Entry(encoder, info, _bytes_of(encoder))
+        return _expect(self._entries[spec], spec, TextEncoder)
+
+    def tokens(self, spec: ModelSpec) -> TokenTable:
+        """Those of a loaded language model. They are kept from now on."""
+        entry = self._entries[spec]
+        if entry.tokens is None:
+            tokens = load_token_table(locate(spec.name, spec.revision, spec.use))
+            self._make_room(tokens.nbytes, f"the token embeddings of {spec.name}")
+            entry.tokens, entry.size = tokens.to(self._device), entry.size + tokens.nbytes
+        return entry.tokens
+
+    def alignment(self, text: ModelSpec, language: ModelSpec, mapping: str) -> np.ndarray:
+        """The map [E, D] between two loaded models. It takes minutes on a CPU, so a sweep's trials share it."""
+        known = self._entries[text].alignments
+        if (language, mapping) not in known:
+            source = locate(language.name, language.revision, "vocabulary")
+            words = shared_words(locate(text.name, text.revision, text.use), source)
+            pairs = embed_pairs(words, self.text_encoder(text), load_token_table(source))
+            known[language, mapping] = fit_mapping(MAPPINGS[mapping], pairs.encoded, pairs.tokens).numpy()
+        return known[language, mapping]
+
     def _source(self, spec: ModelSpec) -> Source:
-        source = locate(spec.name, spec.revision)
+        source = locate(spec.name, spec.revision, spec.use)
         self._make_room(source.expected_bytes, f"the model {spec.name}")
         return source
 

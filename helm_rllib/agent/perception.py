@@ -20,7 +20,7 @@ from helm_rllib.errors import RunError
 from helm_rllib.frozen.embedding_cache import frame_key
 
 _ATTEMPTS = 6
-_MAX_KNOWN_FRAMES = 10_000
+_MAX_KNOWN_BYTES = 40e6  # per encoder
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,9 @@ class Perception:
     def __init__(self, backend: Backend, session: Session, reach: int) -> None:
         self._backend, self._session = backend, session
         self._is_open = False
-        self._recent: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=reach if backend.can_lose_sessions else 0)
+        self._recent: deque[tuple[list[np.ndarray], np.ndarray]] = deque(
+            maxlen=reach if backend.can_lose_sessions else 0
+        )
         self._known: dict[ModelSpec | None, dict[bytes, np.ndarray]] = defaultdict(dict)
 
     def step(self, frames: Sequence[np.ndarray], steps: Sequence[int], bonus_rows: Sequence[int] = ()) -> Percept:
@@ -47,7 +49,7 @@ class Perception:
         request = Request(self._session.name, np.array(steps, dtype=np.int64), keys, list(bonus_rows), {})
         reply, models = self._exchange(request, dict(zip(keys, frames, strict=True))), self._session.models
         if reply.history is not None and self._recent.maxlen:
-            self._recent.append((np.stack([self._known[models.memory_encoder][key] for key in keys]), request.steps))
+            self._recent.append(([self._known[models.memory_encoder][key] for key in keys], request.steps))
             while len(self._recent) > max(steps) + 1:
                 self._recent.popleft()
         wanted = set(bonus_rows)
@@ -61,12 +63,14 @@ class Perception:
 
     def _exchange(self, request: Request, frames: dict[bytes, np.ndarray]) -> Reply:
         needs = encoder_needs(self._session.models, request.keys, request.bonus_rows)
-        if any(len(known) > _MAX_KNOWN_FRAMES for known in self._known.values()):
+        if any(
+            len(known) * next(iter(known.values())).nbytes > _MAX_KNOWN_BYTES for known in self._known.values() if known
+        ):
             self._known.clear()
         for _ in range(_ATTEMPTS):
             try:
                 if not self._is_open:
-                    self._backend.open(self._session, list(self._recent))
+                    self._backend.open(self._session, [(np.stack(rows), steps) for rows, steps in self._recent])
                     self._is_open = True
                 unsent = {key: frames[key] for spec in needs for key in needs[spec] if key not in self._known[spec]}
                 reply = self._backend.step(replace(request, frames=unsent))

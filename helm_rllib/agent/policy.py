@@ -23,6 +23,7 @@ class PolicySpec:
     reads_goal: bool
     history_width: int = 0
     lstm_width: int = 0
+    skips_lstm: bool = True  # the heads see the LSTM's inputs too
 
 
 @dataclass(frozen=True)
@@ -31,17 +32,18 @@ class _Sizes:
     features: int
     actor: int
     critic: int
-    normalise: bool
+    like_p1: bool  # no LayerNorm and Xavier's initialisation in the CNN, and the same gain in all of the heads
 
 
 _ENCODERS = {
-    "small_cnn": _Sizes((32, 64), 256, actor=128, critic=256, normalise=True),
-    "helm_cnn": _Sizes((64, 128), 1024, actor=128, critic=512, normalise=False),
+    "small_cnn": _Sizes((32, 64), 256, actor=128, critic=256, like_p1=False),
+    "helm_cnn": _Sizes((64, 128), 1024, actor=128, critic=512, like_p1=True),
+    "helm_small_cnn": _Sizes((16, 32), 256, actor=128, critic=512, like_p1=True),
 }
 
 
-def _initialised(layer: nn.Linear | nn.Conv2d, gain: float = 2**0.5) -> nn.Module:
-    nn.init.orthogonal_(layer.weight, gain)
+def _initialised(layer: nn.Linear | nn.Conv2d, gain: float = 2**0.5, xavier: bool = False) -> nn.Module:
+    (nn.init.xavier_uniform_ if xavier else nn.init.orthogonal_)(layer.weight, gain)
     assert layer.bias is not None
     nn.init.zeros_(layer.bias)
     return layer
@@ -56,10 +58,10 @@ class ImageNetwork(nn.Module):
         cells = math.prod(
             ((side // by - 8) // 4 + 1 - 4) // 2 + 1 for side, by in zip(sides, self._shrink, strict=True)
         )
-        self.conv1 = _initialised(nn.Conv2d(3, sizes.channels[0], 8, stride=4))
-        self.conv2 = _initialised(nn.Conv2d(*sizes.channels, 4, stride=2))
-        self.linear = _initialised(nn.Linear(cells * sizes.channels[1], sizes.features))
-        self.norm = nn.LayerNorm(sizes.features) if sizes.normalise else nn.Identity()
+        self.conv1 = _initialised(nn.Conv2d(3, sizes.channels[0], 8, stride=4), xavier=sizes.like_p1)
+        self.conv2 = _initialised(nn.Conv2d(*sizes.channels, 4, stride=2), xavier=sizes.like_p1)
+        self.linear = _initialised(nn.Linear(cells * sizes.channels[1], sizes.features), xavier=sizes.like_p1)
+        self.norm = nn.Identity() if sizes.like_p1 else nn.LayerNorm(sizes.features)
 
     def forward(self, images: Tensor) -> Tensor:
         """uint8 [B, H, W, 3] -> [B, D]."""
@@ -121,9 +123,10 @@ class Policy(nn.Module):
         self.goal = GoalNetwork() if spec.reads_goal else None
         width = sizes.features + (_GOAL_WIDTH if spec.reads_goal else 0)
         self.lstm = nn.LSTMCell(width, spec.lstm_width) if spec.lstm_width else None
-        width += spec.history_width + spec.lstm_width
-        self.actor = _head(width, sizes.actor, spec.actions, gain=0.01)
-        self.critic = _head(width, sizes.critic, 1, gain=1.0)
+        self._skips_lstm = spec.skips_lstm
+        width = width * spec.skips_lstm + spec.history_width + spec.lstm_width
+        self.actor = _head(width, sizes.actor, spec.actions, gain=2**0.5 if sizes.like_p1 else 0.01)
+        self.critic = _head(width, sizes.critic, 1, gain=2**0.5 if sizes.like_p1 else 1.0)
 
     def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
         """Logits [B, T, A], values [B, T], and the LSTM's last state [B, 2H] if there is one.
@@ -140,7 +143,7 @@ class Policy(nn.Module):
         state = None
         if self.lstm is not None:
             outputs, state = _unroll(self.lstm, torch.cat(parts, dim=-1), inputs["state"], inputs.get("restart"))
-            parts.append(outputs)
+            parts = [*parts, outputs] if self._skips_lstm else [outputs]
         features = torch.cat([*parts, inputs["history"]] if "history" in inputs else parts, dim=-1)
         return self.actor(features), self.critic(features).squeeze(-1), state
 

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from helm_rllib.errors import RunError
+from helm_rllib.frozen.sources import Use
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,16 @@ class ModelSpec:
     revision: str | None
     precision: str
     image_size: int | None = None
+    use: Use = "image"
+
+
+# The encoder of the methods that have none. No hub id holds a space.
+PIXELS = ModelSpec("grey pixels", None, "float32")
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    width: int
+    width: int  # 0 for pixels, whose number depends on the frame
     fingerprint: float
     device: str
     image_size: int | None = None
@@ -35,6 +41,7 @@ class Models:
     memory_encoder: ModelSpec | None = None
     language_model: ModelSpec | None = None
     bonus_encoder: ModelSpec | None = None
+    alignment_encoder: ModelSpec | None = None  # a text encoder, needed only to fit the bridge
     length: int = 0
 
     def __iter__(self) -> Iterator[tuple[str, ModelSpec]]:
@@ -97,6 +104,7 @@ class Backend(Protocol):
     can_lose_sessions: bool
 
     def describe(self, models: Models, envs: int) -> dict[str, ModelInfo]: ...
+    def align(self, models: Models, mapping: str) -> np.ndarray: ...
     def open(self, session: Session, replay: Replay) -> None: ...
     def step(self, request: Request) -> Reply: ...
     def close(self, prefix: str) -> None: ...

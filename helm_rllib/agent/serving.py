@@ -55,16 +55,24 @@ class FrozenServer:
         self._load(models, envs)
         return {role: self._store.info(spec) for role, spec in models}
 
+    def align(self, models: Models, mapping: str) -> np.ndarray:
+        """The map from the alignment encoder's space to the language model's."""
+        assert models.alignment_encoder and models.language_model
+        self._load(models, envs=0)
+        return self._store.alignment(models.alignment_encoder, models.language_model, mapping)
+
     def open(self, session: Session, replay: Replay) -> None:
         self._sessions.pop(session.name, None)
         models, history = session.models, None
         size = self._load(models, session.envs)
+        attends = models.language_model if "inverse_temperature" in session.statistics else None
+        tokens = self._store.tokens(attends) if attends else None
+        size += sum(array.nbytes for array in session.statistics.values())
         self._make_room(size, f"the histories of {session.envs} envs")
         if models.language_model:
             statistics = {name: torch.tensor(array) for name, array in session.statistics.items()}
-            history = History(
-                self._store.language_model(models.language_model), statistics, session.envs, models.length
-            )
+            model = self._store.language_model(models.language_model)
+            history = History(model, statistics, session.envs, models.length, tokens)
             for embeddings, steps in replay:
                 advance([history], [torch.tensor(embeddings)], [torch.tensor(steps)])
         self._sessions[session.name] = _OpenSession(models, history, size)
@@ -153,6 +161,8 @@ class FrozenServer:
         for spec in (models.memory_encoder, models.bonus_encoder):
             if spec:
                 self._store.encoder(spec)
+        if models.alignment_encoder:
+            self._store.text_encoder(models.alignment_encoder)
         if models.language_model:
             model = self._store.language_model(models.language_model)
             if model.max_length is not None and models.length > model.max_length:
@@ -194,7 +204,7 @@ class InProcess:
     can_lose_sessions = False
 
     def __init__(self, server: FrozenServer) -> None:
-        self.describe, self.open, self.close = server.describe, server.open, server.close
+        self.describe, self.align, self.open, self.close = server.describe, server.align, server.open, server.close
         self._server, self._started = server, time.monotonic()
 
     def step(self, request: Request) -> Reply:

@@ -13,6 +13,7 @@ from helm_rllib.envs.adapter import adapt
 from helm_rllib.envs.goals import goal_codes
 from helm_rllib.envs.lookup import find_spec, module_path
 from helm_rllib.envs.minigrid_pixels import declares_one_mission
+from helm_rllib.envs.miniworld_scenes import stock_name
 from helm_rllib.errors import UserError
 
 
@@ -60,7 +61,7 @@ def inspect_task(settings: Env, folder: str | None = None) -> Task:
     """Make the env and play a step, so that a wrong id, space or observation shows before any training."""
     with build_env(settings, folder) as env:
         space = cast(gym.spaces.Dict, env.observation_space)
-        may_be_fixed = declares_one_mission(env)
+        may_be_fixed = declares_one_mission(env) or stock_name(env) == "Sign"
         try:
             goals = {env.reset(seed=seed)[0].get("goal") for seed in range(8 if may_be_fixed else 1)}
             env.step(0)

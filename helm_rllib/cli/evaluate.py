@@ -41,6 +41,7 @@ def _as_text(result: dict[str, Any]) -> str:
         "episodes": result["episodes"],
         "success rate": "none for this task" if success is None else f"{success:.1%}",
         "task return": f"{result['task_return']:.4g}",
+        **({"normalised": f"{result['normalised_return']:.4g}"} if "normalised_return" in result else {}),
         "episode length": f"{result['episode_length']:.1f}",
         **({"video": result["video"]} if "video" in result else {}),
     }

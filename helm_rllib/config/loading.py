@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from helm_rllib.config.overrides import apply_overrides, flatten
+from helm_rllib.config.p1 import p1_experiment, p1_summaries
 from helm_rllib.config.schema import MODEL_KEYS, Experiment
 from helm_rllib.config.validation import validate_experiment
 from helm_rllib.config.yaml_reader import Document, read_file, to_yaml
@@ -15,6 +16,10 @@ from helm_rllib.errors import UserError, suggestion
 _PACKAGED = Path(__file__).parents[1] / "experiments"
 
 ExperimentLike = Experiment | str | os.PathLike[str]
+
+
+class _P1Task(Document):
+    """A packaged experiment whose settings depend on the memory method. Its `source` is its name."""
 
 
 def load_experiment(experiment: ExperimentLike, overrides: Mapping[str, Any] | None = None) -> Experiment:
@@ -30,7 +35,10 @@ def read_experiment(experiment: ExperimentLike, folder: Path = Path()) -> Docume
     """The experiment as it was written. A relative file name starts from `folder`."""
     if isinstance(experiment, Experiment):
         return Document(experiment.model_dump(), "the experiment")
-    path = _find(os.fspath(experiment), folder)
+    name = os.fspath(experiment)
+    if name in p1_summaries() and not os.path.isfile(folder / name):
+        return _P1Task(p1_experiment(name, {}), name)
+    path = _find(name, folder)
     document = read_file(path)
     if not isinstance(document.data, dict):
         raise UserError(f"{path} holds no `key: value` lines; `helm-rllib show quickstart` prints an example")
@@ -39,9 +47,14 @@ def read_experiment(experiment: ExperimentLike, folder: Path = Path()) -> Docume
     return replace(document, data=anchor_model_folders(document.data, path.parent))
 
 
+def overridden_data(document: Document, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    data = p1_experiment(document.source, flatten(overrides)) if isinstance(document, _P1Task) else document.data
+    return apply_overrides(data, overrides)
+
+
 def resolve(document: Document, overrides: Mapping[str, Any], overrides_source: str = "override") -> Experiment:
     overridden = flatten(overrides)
-    data = anchor_model_folders(apply_overrides(document.data, overrides), Path())
+    data = anchor_model_folders(overridden_data(document, overrides), Path())
 
     def locate(key: str) -> str:
         is_override = any(f"{other}.".startswith(f"{key}.") for other in overridden)
@@ -59,11 +72,12 @@ def experiment_yaml(experiment: Experiment) -> str:
 
 
 def packaged_experiments() -> dict[str, str]:
-    """Each packaged name with its summary, which is the first line of its file."""
-    return {
+    """Each packaged name with its summary, which for a file is its first line."""
+    files = {
         path.stem: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
         for path in sorted(_PACKAGED.glob("*.yaml"))
     }
+    return files | p1_summaries()
 
 
 def _find(name: str, folder: Path) -> Path:

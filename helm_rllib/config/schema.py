@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
 
 from helm_rllib.config.values import Count, Number, match_name, one_of, parse_number
 
@@ -32,6 +32,14 @@ def _custom_resources(resources: dict[str, float]) -> dict[str, float]:
     return resources
 
 
+def _rising_pair(value: Any) -> Any:
+    if value is None:
+        return None
+    if not isinstance(value, list | tuple) or len(value) != 2 or parse_number(value[0]) >= parse_number(value[1]):
+        raise ValueError("it must be [low, high], with low below high")
+    return [parse_number(number) for number in value]
+
+
 _EMPTY_IS_A_MAPPING = BeforeValidator(lambda value: {} if value is None else value)
 AnyMapping = Annotated[dict[str, Any], _EMPTY_IS_A_MAPPING]
 Positive = Annotated[Count, Field(ge=1)]
@@ -40,6 +48,8 @@ NonNegative = Annotated[Number, Field(ge=0)]
 Text = Annotated[str, Field(min_length=1)]
 ImageSize = Annotated[Count, Field(ge=14, le=2048)] | None
 GpuShare = Annotated[Literal["auto"] | float, BeforeValidator(_gpu_share)]
+InverseTemperature = Annotated[Number, Field(gt=0, le=1e9)]
+Similarity = Annotated[str, one_of("cosine", "dot")]
 PrecisionName = Annotated[str, one_of("float32", "bfloat16", "float16", "int8")]
 
 
@@ -58,6 +68,7 @@ class Env(Section):
     action_repeat: Annotated[Positive, Field(le=1000)] = 1
     max_episode_steps: Positive | None = None
     has_success: bool | None = None
+    return_range: Annotated[list[float] | None, BeforeValidator(_rising_pair)] = None
 
 
 class PPO(Section):
@@ -70,13 +81,18 @@ class PPO(Section):
     gae_lambda: Fraction = 0.99
     clip_range: Annotated[Number, Field(gt=0, le=1)] = 0.2
     entropy_coefficient: NonNegative = 0.01
+    final_entropy_coefficient: NonNegative | None = None
     value_coefficient: NonNegative = 0.5
     max_gradient_norm: Annotated[Number, Field(gt=0)] = 0.5
     weight_decay: Fraction = 0.01
+    standardise_advantages: Annotated[str, one_of("batch", "minibatch")] = "batch"
+    normalise_rewards: bool = False
+    reward_clip: Annotated[Number, Field(gt=0)] | None = None
+    bootstrap_time_limits: bool = True
 
 
 class Policy(Section):
-    encoder: Annotated[str, one_of("small_cnn", "helm_cnn")] = "small_cnn"
+    encoder: Annotated[str, one_of("small_cnn", "helm_cnn", "helm_small_cnn")] = "small_cnn"
 
 
 class NoMemory(Section):
@@ -87,15 +103,37 @@ class LstmMemory(Section):
     method: str = "lstm"
     hidden_size: Annotated[Positive, Field(le=8192)] = 256
     length: Annotated[Positive, Field(le=8192)] = 32  # steps that a gradient reaches back
+    skip_connection: bool = True
 
 
 class FrozenMemory(Section):
-    method: str = "helm_v2"
-    image_encoder: Text = "clip-rn50"
-    image_size: ImageSize = None
+    method: str
     language_model: Text = "transfo-xl-wt103"
     length: Annotated[Positive, Field(le=8192)] = 256
     calibration_steps: Annotated[Count, Field(ge=16, le=100_000)] = 2048
+    standardise_history: bool = True
+
+
+class EncoderMemory(FrozenMemory):
+    image_encoder: Text = "clip-rn50"
+    image_size: ImageSize = None
+
+
+class AttendingMemory(FrozenMemory):
+    inverse_temperature: InverseTemperature = 100.0
+    similarity: Similarity = "cosine"
+
+
+class AttendingEncoderMemory(AttendingMemory, EncoderMemory):
+    pass
+
+
+class AlignedMemory(EncoderMemory):
+    image_encoder: Text = "clip-vit-b-16"
+    text_encoder: Text | None = None  # by default the image encoder's own text tower
+    mapping: Annotated[str, one_of("procrustes", "robust_procrustes", "least_squares", "ridge")] = "procrustes"
+    inverse_temperature: InverseTemperature | None = None
+    similarity: Similarity = "cosine"
 
 
 class NoExploration(Section):
@@ -154,7 +192,20 @@ class Logging(Section):
 # section -> (the key that picks a variant, the variants); the first is the default
 VARIANTS: dict[str, tuple[str, dict[str, type[Section]]]] = {
     "algorithm": ("name", {"ppo": PPO}),
-    "memory": ("method", {"none": NoMemory, "lstm": LstmMemory, "helm_v2": FrozenMemory}),
+    "memory": (
+        "method",
+        {
+            "none": NoMemory,
+            "lstm": LstmMemory,
+            "helm": AttendingMemory,
+            "helm_cs": FrozenMemory,
+            "helm_shift": AttendingMemory,
+            "helm_clip": AttendingEncoderMemory,
+            "helm_v2": EncoderMemory,
+            "shelm": AlignedMemory,
+            "rand_ortho": EncoderMemory,
+        },
+    ),
     "exploration": ("method", {"none": NoExploration, "lse_ngu": EpisodicExploration}),
 }
 
@@ -174,7 +225,7 @@ class Experiment(Section):
     env: Env
     algorithm: PPO = PPO()
     policy: Policy = Policy()
-    memory: NoMemory | LstmMemory | FrozenMemory = NoMemory()
+    memory: SerializeAsAny[NoMemory | LstmMemory | FrozenMemory] = NoMemory()
     exploration: NoExploration | EpisodicExploration = NoExploration()
     resources: Resources = Resources()
     precision: Precision = Precision()
@@ -201,7 +252,11 @@ class Experiment(Section):
         return self
 
 
-MODEL_KEYS = [(section, key) for section in ("memory", "exploration") for key in ("image_encoder", "language_model")]
+MODEL_KEYS = [
+    (section, key)
+    for section in ("memory", "exploration")
+    for key in ("image_encoder", "text_encoder", "language_model")
+]
 
 
 def model_names(experiment: Experiment) -> list[str]:

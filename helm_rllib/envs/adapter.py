@@ -8,8 +8,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from helm_rllib.envs.lookup import unsupported_miniworld
 from helm_rllib.envs.minigrid_pixels import MiniGridPixels, has_symbolic_view
+from helm_rllib.envs.miniworld_scenes import OwnScene, constructing, is_miniworld, is_stock_miniworld, lean_kwargs
+from helm_rllib.envs.opengl import import_miniworld
 from helm_rllib.envs.spaces import count_actions, image_reader, observation_keys
 from helm_rllib.errors import UserError
 
@@ -63,12 +64,14 @@ class Adapter(gym.Wrapper):
 
 
 def adapt(spec: EnvSpec, kwargs: Mapping[str, Any], action_repeat: int, max_episode_steps: int | None) -> gym.Env:
+    if is_stock_miniworld(spec):  # the registration may come from another process
+        import_miniworld()
     try:
-        env = gym.make(spec, disable_env_checker=True, **kwargs)
+        with constructing():
+            env = gym.make(spec, disable_env_checker=True, **lean_kwargs(spec, dict(kwargs)))
     except Exception as error:  # the user's constructor may raise anything
         cause = f"{type(error).__name__}: {str(error).partition(' was raised from the environment creator')[0]}"
         raise UserError(f"cannot make {spec.id} with env.kwargs {dict(kwargs)}: {cause}") from error
-    if any(base.__module__.startswith("miniworld.") for base in type(env.unwrapped).__mro__):
-        raise unsupported_miniworld(spec.id)
+    env = OwnScene(env) if is_miniworld(env) else env
     env = Adapter(MiniGridPixels(env) if has_symbolic_view(env) else env, spec.id, action_repeat)
     return env if max_episode_steps is None else gym.wrappers.TimeLimit(env, max_episode_steps)

@@ -8,6 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
+from helm_rllib.envs.opengl import import_miniworld, prefer_egl
 from helm_rllib.errors import UserError, suggestion
 
 
@@ -16,9 +17,11 @@ def find_spec(env_id: str, folder: str | None = None) -> EnvSpec:
     import minigrid  # noqa: F401 - registers its ids
 
     module, _, name = env_id.rpartition(":")
-    if name.startswith("MiniWorld-"):
-        raise unsupported_miniworld(name)
+    if name.lower().startswith("miniworld") or module.partition(".")[0] == "miniworld":
+        import_miniworld()
     if module:
+        if not os.environ.get("DISPLAY"):  # the module may build on MiniWorld
+            prefer_egl()
         _import(module, folder)
     try:
         namespace, base, version = parse_env_id(name)
@@ -31,10 +34,6 @@ def find_spec(env_id: str, folder: str | None = None) -> EnvSpec:
     advice = suggestion(name, gym.registry)
     advice = advice if advice.startswith("did you mean") else "`helm-rllib list --envs` shows the ids."
     raise UserError(f"env.id {env_id} is not registered; {advice} For an env of your own, write my_module:MyEnv-v0")
-
-
-def unsupported_miniworld(env_id: str) -> UserError:
-    return UserError(f"{env_id} is not supported, since MiniWorld envs in one process draw each other's walls")
 
 
 def module_path(env_id: str) -> Path | None:

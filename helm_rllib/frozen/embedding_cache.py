@@ -23,9 +23,8 @@ def frame_key(frame: np.ndarray) -> bytes:
 class EmbeddingCache:
     """Holds at most `max_bytes`; the entry that was used longest ago goes first."""
 
-    def __init__(self, encode: Callable[[Tensor], Tensor], width: int, max_bytes: int) -> None:
-        self._encode, self.width = encode, width
-        self.capacity = max(1, max_bytes // (4 * width + _ENTRY_OVERHEAD))
+    def __init__(self, encode: Callable[[Tensor], Tensor], max_bytes: int) -> None:
+        self._encode, self._max_bytes, self._bytes = encode, max_bytes, 0
         self._entries: OrderedDict[bytes, np.ndarray] = OrderedDict()
         self.lookups = self.encoded = 0
 
@@ -52,7 +51,8 @@ class EmbeddingCache:
             for key, embedding in zip(group, embeddings, strict=True):
                 found[key] = self._entries[key] = embedding.copy()  # a view would keep its whole batch alive
             self.encoded += len(group)
-        while len(self._entries) > self.capacity:
-            self._entries.popitem(last=False)
+            self._bytes += embeddings.nbytes + _ENTRY_OVERHEAD * len(group)
+        while self._bytes > self._max_bytes:
+            self._bytes -= self._entries.popitem(last=False)[1].nbytes + _ENTRY_OVERHEAD
         self.lookups += len(keys)
         return found

@@ -1,4 +1,4 @@
-"""GPT-2 as a memory: a sliding window behind a start token."""
+"""GPT-2, without the overhead of transformers' layers."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from helm_rllib.frozen.language import Cache, LanguageModel, Window, per_window
+from helm_rllib.frozen.decoder import Decoder
+from helm_rllib.frozen.language import Window, per_window
 from helm_rllib.frozen.layers import frozen_layer_norm, frozen_linear
+from helm_rllib.frozen.tokens import TokenTable
 
 _SUPPORTED = {
     "activation_function": "gelu_new",
@@ -33,19 +35,13 @@ class _Block(nn.Module):
         return h + self.contract(nn.functional.gelu(self.expand(self.feedforward_norm(h)), approximate="tanh"))
 
 
-class GPT2(LanguageModel):
-    """GPT-2 parks spare attention on position 0, so the start token stays there, outside the window.
-
-    Its positions are absolute and finite. When they run out, the cache is rebuilt from the last M inputs at
-    positions 1 to M.
-    """
-
+class GPT2(Decoder):
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor], precision: str, device: torch.device):
         self.check_settings(config, _SUPPORTED)
-        weights = {name.removeprefix("transformer."): tensor for name, tensor in weights.items()}
         tokens, heads, epsilon = weights["wte.weight"], config["n_head"], config.get("layer_norm_epsilon", 1e-5)
-        super().__init__(tokens, config["n_layer"], heads, tokens.shape[1] // heads, device)
+        super().__init__(TokenTable([(tokens, None)]), config["n_layer"], heads, tokens.shape[1] // heads, device)
         self.position_embeddings = nn.Buffer(weights["wpe.weight"].to(device, torch.float32, copy=True))
+        self.positions = len(self.position_embeddings)
         self.final_norm = frozen_layer_norm(weights, "ln_f", epsilon, device)
         start = tokens[config["bos_token_id"]].to(device, torch.float32) + self.position_embeddings[0]
         self.blocks: list[_Block] = []
@@ -63,33 +59,6 @@ class GPT2(LanguageModel):
             )
         self._registered = nn.ModuleList(self.blocks)
 
-    @property
-    def max_length(self) -> int:
-        return len(self.position_embeddings) // 2
-
-    def step(self, inputs: Sequence[Tensor], steps: Sequence[Tensor], caches: Sequence[Cache]) -> list[Tensor]:
-        windows, positions = [], []
-        for x, t, cache in zip(inputs, steps, caches, strict=True):
-            last, length = len(self.position_embeddings) - 1, cache.length
-            position = torch.where(t < last, t + 1, length + (t - last) % (last + 1 - length))
-            due = (t >= last) & (position == length)
-            if due.any():
-                self._rebuild(cache, due, t[due])
-            windows.append(Window(cache, t, filled=t + 1))
-            windows[-1].store_input(x)
-            positions.append(position)
-        outputs = self._advance(torch.cat(list(inputs)), torch.cat(positions), windows)
-        return list(outputs.split([len(x) for x in inputs]))
-
-    def _rebuild(self, cache: Cache, rows: Tensor, steps: Tensor) -> None:
-        fresh, inputs = self.new_cache(len(steps), cache.length), cache.inputs[rows]
-        for position in range(1, cache.length):
-            earlier = steps - cache.length + position
-            x = inputs[torch.arange(len(steps)), earlier % cache.length]
-            filled = torch.full_like(steps, position)
-            self._advance(x, filled, [Window(fresh, earlier, filled)])
-        cache.keys[:, rows], cache.values[:, rows] = fresh.keys, fresh.values
-
     def _advance(self, x: Tensor, positions: Tensor, windows: Sequence[Window]) -> Tensor:
         h = x + self.position_embeddings[positions]
         for layer, block in enumerate(self.blocks):
@@ -100,9 +69,4 @@ class GPT2(LanguageModel):
 
     def _attend(self, layer: int, window: Window, qkv: Tensor) -> Tensor:
         query, key, value = qkv.view(len(qkv), 3, self.heads, self.head_width).unbind(1)
-        keys, values = window.store(layer, key, value)
-        query = (query * self.head_width**-0.5)[:, :, None]
-        scores = (query @ keys.mT).masked_fill_(window.empty, -torch.inf)
-        start_score = (query * self.start_keys[layer]).sum(dim=-1, keepdim=True)
-        weights = torch.cat([start_score, scores], dim=-1).softmax(dim=-1)
-        return torch.addcmul(weights[..., 1:] @ values, weights[..., :1], self.start_values[layer]).flatten(1)
+        return self._attend_behind_start(layer, window, (query * self.head_width**-0.5)[:, :, None], key, value)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from helm_rllib.frozen.layers import FLOAT_TYPES, frozen_linear
+from helm_rllib.frozen.layers import FLOAT_TYPES, freeze_linear_layers, linear_layers
 from helm_rllib.frozen.weights import fingerprint
 
 # Frames go through in chunks of this many input pixels. On a CPU larger chunks only cost memory.
@@ -48,7 +48,12 @@ class ImageEncoder(nn.Module):
         self.dtype = FLOAT_TYPES.get(precision, torch.float32)
         self.network = network.eval().requires_grad_(False).to(device).to(self.dtype)
         if precision == "int8":
-            _quantise_linear_layers(self.network, device)
+            linear = sum(layer.weight.numel() for _, _, layer in linear_layers(network))
+            if 2 * linear < sum(parameter.numel() for parameter in network.parameters()):
+                raise ValueError(
+                    "int8 applies to linear layers, and it is mostly convolutions; change precision.encoder"
+                )
+            freeze_linear_layers(network, precision, device)
         self.width = self(torch.zeros(1, 8, 8, 3, dtype=torch.uint8)).shape[1]
 
     @torch.inference_mode()
@@ -59,15 +64,21 @@ class ImageEncoder(nn.Module):
         return torch.cat([self._read_out(self.network, x).flatten(1).float() for x in inputs])
 
 
-def _quantise_linear_layers(network: nn.Module, device: torch.device) -> None:
-    # torch's own attention reads its layers' weights directly, so those must stay as they are.
-    layers = [
-        (parent, name, child)
-        for parent in network.modules()
-        for name, child in parent.named_children()
-        if type(child) is nn.Linear and not isinstance(parent, nn.MultiheadAttention)
-    ]
-    if 2 * sum(layer.weight.numel() for _, _, layer in layers) < sum(p.numel() for p in network.parameters()):
-        raise ValueError("int8 applies to linear layers, and it is mostly convolutions; change precision.encoder")
-    for parent, name, layer in layers:
-        setattr(parent, name, frozen_linear(layer.weight, layer.bias, "int8", device))
+def grey_pixels(frames: Tensor) -> Tensor:
+    """What stands for an embedding in the methods without an encoder. uint8 [B, H, W, 3] -> [B, H x W], 0 to 1."""
+    return frames.float().mean(dim=-1).flatten(1) / 255
+
+
+def settle_batch_norms(
+    network: nn.Module, read_out: Callable[[nn.Module, Tensor], Tensor], preprocessing: Preprocessing
+) -> None:
+    """Fit a random network's BatchNorm statistics on seeded blocks of colour. Without them all frames look alike."""
+    norms = [module for module in network.eval().modules() if isinstance(module, nn.BatchNorm2d)]
+    if not norms:
+        return
+    generator = torch.Generator().manual_seed(0)
+    blocks = torch.randint(256, (8, 7, 7, 3), generator=generator) * torch.rand(8, 1, 1, 3, generator=generator)
+    for norm in norms:
+        norm.train().momentum = 1.0
+    read_out(network, preprocess(blocks.byte().repeat_interleave(8, 1).repeat_interleave(8, 2), preprocessing))
+    network.eval()

@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from helm_rllib.frozen.tokens import TokenTable
+
 
 @dataclass
 class Cache:
@@ -59,13 +61,12 @@ class LanguageModel(nn.Module, abc.ABC):
 
     fingerprint: float
 
-    def __init__(
-        self, token_embeddings: Tensor, layers: int, heads: int, head_width: int, device: torch.device
-    ) -> None:
+    def __init__(self, tokens: TokenTable, layers: int, heads: int, head_width: int, device: torch.device) -> None:
+        """`heads` counts those of keys and values."""
         super().__init__()
-        self.width = token_embeddings.shape[1]
+        self.width = tokens.width
         self.layers, self.heads, self.head_width, self.device = layers, heads, head_width, device
-        self.token_std, self.token_mean = torch.std_mean(token_embeddings.float(), dim=0)
+        self.token_mean, self.token_std = tokens.moments()
 
     @staticmethod
     def check_settings(config: Mapping[str, Any], supported: Mapping[str, Any]) -> None:

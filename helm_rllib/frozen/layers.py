@@ -24,6 +24,22 @@ def frozen_linear(weight: Tensor, bias: Tensor | None, precision: str, device: t
     return FloatLinear(weight, bias, FLOAT_TYPES[precision])
 
 
+def linear_layers(network: nn.Module) -> list[tuple[nn.Module, str, nn.Linear]]:
+    """Each with its parent and name. torch's own attention reads its layers' weights directly, so they are left out."""
+    return [
+        (parent, name, child)
+        for parent in network.modules()
+        for name, child in parent.named_children()
+        if type(child) is nn.Linear and not isinstance(parent, nn.MultiheadAttention)
+    ]
+
+
+def freeze_linear_layers(network: nn.Module, precision: str, device: torch.device) -> None:
+    """In place."""
+    for parent, name, layer in linear_layers(network):
+        setattr(parent, name, frozen_linear(layer.weight, layer.bias, precision, device))
+
+
 def frozen_layer_norm(weights: Mapping[str, Tensor], name: str, epsilon: float, device: torch.device) -> nn.LayerNorm:
     norm = nn.LayerNorm(len(weights[f"{name}.weight"]), eps=epsilon, device=device)
     norm.load_state_dict({part: weights[f"{name}.{part}"] for part in ("weight", "bias")})

@@ -1,20 +1,23 @@
 """From a model's files to a ready model. Whatever goes wrong is an error; nothing is left at random."""
 
 import contextlib
-import inspect
 from collections.abc import Iterator
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from helm_rllib.errors import UserError
 from helm_rllib.frozen import transformer_xl
 from helm_rllib.frozen.gpt2 import GPT2
-from helm_rllib.frozen.images import ImageEncoder, Preprocessing
+from helm_rllib.frozen.images import ImageEncoder
 from helm_rllib.frozen.language import LanguageModel
-from helm_rllib.frozen.sources import LANGUAGE_MODEL_TYPES, Source, cannot_load
+from helm_rllib.frozen.sources import Source, cannot_load
+from helm_rllib.frozen.texts import TextEncoder
+from helm_rllib.frozen.tokens import TokenTable
+from helm_rllib.frozen.vocabulary import read_vocabulary
 from helm_rllib.frozen.weights import fingerprint, read_weights, seeded_initialisation
+
+# Each library takes seconds to import, so its loader is imported only for a model in its layout.
 
 
 @contextlib.contextmanager
@@ -31,92 +34,86 @@ def _blaming(source: Source) -> Iterator[None]:
 
 def load_language_model(source: Source, precision: str, device: torch.device) -> LanguageModel:
     with _blaming(source), torch.no_grad():
-        config = source.config()
-        kind = source.architecture or config.get("model_type")
-        if kind not in LANGUAGE_MODEL_TYPES:
-            raise ValueError(f"its type is {kind}, and a language model must be a GPT-2 or a Transformer-XL")
-        if not source.random:
-            weights = read_weights(source.weights)
-        elif kind == "gpt2":
-            weights = _transformers_model(source).state_dict()
+        model: LanguageModel
+        if (kind := _language_model_type(source)) in ("gpt2", "transfo-xl"):
+            weights = _raw_weights(source, kind)
+            checksum = fingerprint(weights.values())
+            weights = {name.removeprefix("transformer."): tensor for name, tensor in weights.items()}
+            model = (GPT2 if kind == "gpt2" else transformer_xl.TransformerXL)(
+                source.config(), weights, precision, device
+            )
         else:
-            with seeded_initialisation():
-                weights = transformer_xl.random_weights({**transformer_xl.WT103, **config})
-        model = (GPT2 if kind == "gpt2" else transformer_xl.TransformerXL)(config, weights, precision, device)
-        model.fingerprint = fingerprint(weights.values())
+            from helm_rllib.frozen import causal, from_transformers
+
+            network = from_transformers.load_model(source)
+            checksum = fingerprint(network.parameters())
+            model = causal.CausalModel(network, precision, device)
+        model.fingerprint = checksum
         return model
+
+
+def load_token_table(source: Source) -> TokenTable:
+    """A language model's token embeddings, which the model itself does not keep."""
+    with _blaming(source), torch.no_grad():
+        if (kind := _language_model_type(source)) not in ("gpt2", "transfo-xl"):
+            from helm_rllib.frozen import causal, from_transformers
+
+            return causal.token_table(from_transformers.load_model(source))
+        weights = {name.removeprefix("transformer."): tensor for name, tensor in _raw_weights(source, kind).items()}
+        if kind == "gpt2":
+            return TokenTable([(weights["wte.weight"].clone(), None)])
+        return transformer_xl.token_table({**transformer_xl.WT103, **source.config()}, weights)
 
 
 def load_image_encoder(source: Source, image_size: int | None, precision: str, device: torch.device) -> ImageEncoder:
     with _blaming(source), torch.no_grad():
-        if source.architecture == "transfo-xl":
+        if source.layout == "open_clip":
+            from helm_rllib.frozen.from_open_clip import image_encoder
+        elif source.layout == "timm":
+            from helm_rllib.frozen.from_timm import image_encoder
+        elif source.model_type == "transfo-xl":
             raise ValueError("it is a language model, not an image encoder")
-        if source.architecture or source.config("open_clip_config.json"):
-            tower, preprocessing = _open_clip_tower(source, image_size)
-            return ImageEncoder(tower, nn.Module.__call__, preprocessing, precision, device)
-        model = _transformers_model(source)
-        if model.main_input_name != "pixel_values":
-            raise ValueError(f"its type, {model.config.model_type}, is not an image encoder")
-        return ImageEncoder(model, _pooled_output, _transformers_preprocessing(source, image_size), precision, device)
+        else:
+            from helm_rllib.frozen.from_transformers import image_encoder
+        return image_encoder(source, image_size, precision, device)
 
 
-def _open_clip_tower(source: Source, image_size: int | None) -> tuple[nn.Module, Preprocessing]:
-    import open_clip
+def load_text_encoder(source: Source, device: torch.device) -> TextEncoder:
+    with _blaming(source), torch.no_grad():
+        if source.layout == "open_clip":
+            from helm_rllib.frozen.from_open_clip import text_encoder
+        elif source.layout == "timm" or source.model_type == "transfo-xl":
+            raise ValueError("it is not a text encoder")
+        else:
+            from helm_rllib.frozen.from_transformers import text_encoder
+        return text_encoder(source, device)
 
-    if source.architecture:
-        config = {"model_cfg": open_clip.get_model_config(source.architecture)}
-    else:
-        config = source.config("open_clip_config.json")
-    settings = {key: value for key, value in config["model_cfg"].items() if key != "custom_text"}
-    vision = dict(settings["vision_cfg"], timm_model_pretrained=False)
-    if image_size not in (None, vision["image_size"]) and not source.random:
-        raise ValueError(f"its position embeddings fit only {vision['image_size']} pixels; remove image_size")
-    vision["image_size"] = image_size or vision["image_size"]
-    with seeded_initialisation():
-        tower = open_clip.model._build_vision_tower(settings["embed_dim"], vision, settings.get("quick_gelu", False))
+
+def load_vocabulary(source: Source) -> dict[str, int] | None:
+    """Token -> id; None for a built-in language model with random weights, which has no files."""
+    with _blaming(source):
+        if source.layout == "open_clip":
+            from helm_rllib.frozen.from_open_clip import tokenizer_of
+
+            return dict(tokenizer_of(source).encoder)
+        return read_vocabulary(source) if source.folder else None
+
+
+def _language_model_type(source: Source) -> str:
+    if (kind := source.model_type) not in ("gpt2", "transfo-xl"):
+        from helm_rllib.frozen.from_transformers import is_causal
+
+        if not is_causal(source):
+            raise ValueError(f"its type is {kind}, which is neither a causal language model nor a Transformer-XL")
+    return kind
+
+
+def _raw_weights(source: Source, kind: str) -> dict[str, Tensor]:
     if not source.random:
-        weights = read_weights(source.weights)
-        tower.load_state_dict({k.removeprefix("visual."): v for k, v in weights.items() if k.startswith("visual.")})
-    colours = config.get("preprocess_cfg", {})
-    mean, std = colours.get("mean", open_clip.OPENAI_DATASET_MEAN), colours.get("std", open_clip.OPENAI_DATASET_STD)
-    return tower, Preprocessing(vision["image_size"], mean, std, crop=True)
+        return read_weights(source.weights)
+    if kind == "gpt2":
+        from helm_rllib.frozen.from_transformers import load_model
 
-
-def _transformers_model(source: Source) -> Any:
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    if not source.config():
-        raise ValueError("it has no config.json")
-    config = transformers.AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
+        return dict(load_model(source).state_dict())
     with seeded_initialisation():
-        if source.random:
-            return transformers.AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32)
-        model, report = transformers.AutoModel.from_pretrained(
-            source.weights.parent, config=config, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-        )
-    missing = sorted(report["missing_keys"])
-    if missing and all(key.startswith("pooler.") for key in missing):
-        model.pooler = None  # a classifier's checkpoint has none; transformers would leave it at random
-    elif missing:
-        raise ValueError(f"its weights lack {missing[0]} and {len(missing) - 1} more")
-    return model
-
-
-def _transformers_preprocessing(source: Source, image_size: int | None) -> Preprocessing:
-    config = source.config("preprocessor_config.json")
-    if not config:
-        raise ValueError("it has no preprocessor_config.json, which gives its input size and colour statistics")
-    size = config.get("crop_size") or config["size"]
-    if isinstance(size, dict):
-        size = size.get("height") or size["shortest_edge"]
-    mean, std = (config["image_mean"], config["image_std"]) if config.get("do_normalize", True) else ([0.0], [1.0])
-    return Preprocessing(image_size or size, mean, std, crop=False)
-
-
-def _pooled_output(model: Any, pixels: Tensor) -> Tensor:
-    has_fixed_positions = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
-    output = model(pixel_values=pixels, **({"interpolate_pos_encoding": True} if has_fixed_positions else {}))
-    pooled: Tensor | None = getattr(output, "pooler_output", None)
-    return output.last_hidden_state[:, 0] if pooled is None else pooled
+        return transformer_xl.random_weights({**transformer_xl.WT103, **source.config()})

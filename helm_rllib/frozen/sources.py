@@ -1,20 +1,24 @@
 """Where a model's files are: a built-in name, a hub id or a folder, each optionally behind `random:`."""
 
+import contextlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from helm_rllib.errors import UserError
 
 RANDOM_PREFIX = "random:"
-WEIGHT_FILES = ("model.safetensors", "open_clip_model.safetensors", "pytorch_model.bin", "open_clip_pytorch_model.bin")
-LANGUAGE_MODEL_TYPES = ("gpt2", "transfo-xl")
-_IMAGE_CONFIGS = ("open_clip_config.json", "preprocessor_config.json")
+VOCABULARY_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "vocab.bin")
+_OPEN_CLIP_CONFIG = "open_clip_config.json"
+_OPEN_CLIP_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 _ALTERNATIVES = (
     "Give a hub id (facebook/dinov2-small for images, distilbert/distilgpt2 for language), a folder with the "
     "model's files, or random:NAME for seeded random weights; `helm-rllib list` shows the built-in names"
 )
+
+Use = Literal["image", "text", "language", "vocabulary"]  # the last is a language model with the names of its tokens
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,14 @@ class BuiltIn:
 
 BUILT_IN = {
     "clip-rn50": BuiltIn("timm/resnet50_clip.openai", "RN50-quickgelu", 410),
+    "clip-rn101": BuiltIn("timm/resnet101_clip.openai", "RN101-quickgelu", 480),
+    "clip-rn50x4": BuiltIn("timm/resnet50x4_clip.openai", "RN50x4-quickgelu", 715),
+    "clip-rn50x16": BuiltIn("timm/resnet50x16_clip.openai", "RN50x16-quickgelu", 1165),
+    "clip-rn50x64": BuiltIn("timm/resnet50x64_clip.openai", "RN50x64-quickgelu", 2495),
     "clip-vit-b-16": BuiltIn("timm/vit_base_patch16_clip_224.openai", "ViT-B-16-quickgelu", 600),
     "clip-vit-b-32": BuiltIn("timm/vit_base_patch32_clip_224.openai", "ViT-B-32-quickgelu", 605),
     "clip-vit-l-14": BuiltIn("timm/vit_large_patch14_clip_224.openai", "ViT-L-14-quickgelu", 1710),
+    "clip-vit-l-14-336": BuiltIn("timm/vit_large_patch14_clip_336.openai", "ViT-L-14-336-quickgelu", 1715),
     "transfo-xl-wt103": BuiltIn("transfo-xl/transfo-xl-wt103", "transfo-xl", 1140),
 }
 
@@ -45,26 +54,63 @@ class Source:
         return self.name.startswith(RANDOM_PREFIX)
 
     @property
-    def weights(self) -> Path:
-        for file in WEIGHT_FILES:
-            if self.folder and (self.folder / file).is_file():
-                return self.folder / file
-        raise cannot_load(self.name, f"it has none of {', '.join(WEIGHT_FILES)}")
+    def layout(self) -> str:
+        """The library that the files are for. A CLIP's repository may also hold other weights, for timm."""
+        if self.architecture:
+            return "transformers" if self.architecture == "transfo-xl" else "open_clip"
+        if self.file(_OPEN_CLIP_CONFIG):
+            return "open_clip"
+        return "timm" if "architecture" in self.config() and "model_type" not in self.config() else "transformers"
+
+    @property
+    def model_type(self) -> str:
+        return str(self.architecture or self.config().get("model_type") or self.config().get("architecture"))
+
+    @property
+    def has_text_tower(self) -> bool:
+        return self.layout == "open_clip" or {"text_config", "vision_config"} <= self.config().keys()
+
+    @property
+    def weight_names(self) -> tuple[str, ...]:
+        return _OPEN_CLIP_WEIGHTS if self.layout == "open_clip" else _WEIGHTS
+
+    @property
+    def weights(self) -> list[Path]:
+        """One file, or the shards that an index names."""
+        path = next(filter(None, map(self.file, self.weight_names)), None)
+        if path is None:
+            raise cannot_load(self.name, f"it has none of {', '.join(self.weight_names)}")
+        if path.suffix != ".json":
+            return [path]
+        shards = {str(name) for name in self.config(path.name).get("weight_map", {}).values()}
+        if not shards or any(Path(name).name != name for name in shards):
+            raise cannot_load(self.name, f"its {path.name} must name files that lie beside it")
+        return [path.with_name(name) for name in sorted(shards)]
 
     @property
     def expected_bytes(self) -> int:
         """About what loading takes; 0 for a random model whose size is unknown until it is built."""
         if not self.random:
-            return self.weights.stat().st_size
+            return sum(path.stat().st_size for path in self.weights if path.exists())
         built_in = BUILT_IN.get(self.name.removeprefix(RANDOM_PREFIX))
         return built_in.megabytes * 10**6 if built_in else 0
 
+    def file(self, name: str) -> Path | None:
+        return self.folder / name if self.folder and (self.folder / name).is_file() else None
+
     def config(self, file: str = "config.json") -> dict[str, Any]:
         """The content of one of the model's JSON files; empty if there is no such file."""
-        if self.folder is None or not (self.folder / file).is_file():
-            return {}
+        return dict(self._json(file, dict))
+
+    def modules(self) -> list[dict[str, Any]]:
+        """The steps of a sentence-transformers model."""
+        return list(self._json("modules.json", list))
+
+    def _json(self, file: str, kind: type) -> Any:
+        if (path := self.file(file)) is None:
+            return kind()
         try:
-            return dict(json.loads((self.folder / file).read_text(encoding="utf-8")))
+            return kind(json.loads(path.read_text(encoding="utf-8")))
         except (ValueError, TypeError) as error:
             raise cannot_load(self.name, f"its {file} is not valid ({error})") from None
 
@@ -73,48 +119,75 @@ def cannot_load(name: str, cause: str) -> UserError:
     return UserError(f"cannot load the model {name}: {cause}. {_ALTERNATIVES}")
 
 
-def locate(name: str, revision: str | None = None) -> Source:
-    """Find a model's files, downloading those that are not in the hub's cache yet."""
+def locate(name: str, revision: str | None = None, use: Use = "image") -> Source:
+    """Find the files that `use` needs, downloading those that are not in the hub's cache yet."""
     plain = name.removeprefix(RANDOM_PREFIX)
-    wants_weights = plain == name
     if built_in := BUILT_IN.get(plain):
-        folder = _download(name, built_in.hub_id, revision, wants_weights) if wants_weights else None
-        return Source(name, folder, folder.name if folder else None, built_in.architecture)
+        source = Source(name, None, None, built_in.architecture)
+        return source if source.random else _Download(source, built_in.hub_id, revision).run(use)
     if Path(plain).is_dir():
         return Source(name, Path(plain))
     if plain.startswith(("/", ".", "~")) or plain.count("/") > 1:
         raise cannot_load(name, "there is no such folder")
-    folder = _download(name, plain, revision, wants_weights)
-    return Source(name, folder, folder.name)
+    return _Download(Source(name, None), plain, revision).run(use)
 
 
-def _download(name: str, hub_id: str, revision: str | None, wants_weights: bool) -> Path:
-    """Fetch files one by one, since a repository may hold gigabytes in other formats.
+class _Download:
+    """File by file, since a repository may hold gigabytes in other formats.
 
-    The hub client serves its cache when the hub is out of reach.
+    The hub client serves its cache when the hub is out of reach, but takes half a minute to give up on a file that
+    the cache lacks. So a file is not asked for if an alternative is there.
     """
-    from huggingface_hub import hf_hub_download
 
-    failures: list[BaseException] = []
+    def __init__(self, source: Source, hub_id: str, revision: str | None) -> None:
+        self._source, self._hub_id = replace(source, revision=revision), hub_id
 
-    def fetch(file: str) -> Path | None:
-        try:
-            return Path(hf_hub_download(hub_id, file, revision=revision)).parent
-        except Exception as error:  # the hub client's errors share no base class
-            failures.append(error.__cause__ or error)
-            return None
+    def run(self, use: Use) -> Source:
+        is_clip = self._source.layout == "open_clip"
+        folder = self._first_of((_OPEN_CLIP_CONFIG,) if is_clip else ("config.json", _OPEN_CLIP_CONFIG)).parent
+        source = self._source = replace(self._source, folder=folder, revision=folder.name)  # all from one commit
+        if source.layout == "timm" and "clip" in source.model_type:
+            self._if_there(_OPEN_CLIP_CONFIG)
+        if source.layout == "transformers":
+            self._companions(use)
+        if not source.random:
+            self._first_of(source.weight_names)
+            for shard in source.weights:
+                self._first_of((shard.name,))
+        return source
 
-    def first_of(files: tuple[str, ...]) -> Path:
-        failures.clear()
-        if folder := next(filter(None, map(fetch, files)), None):
-            return folder
-        cause = str(failures[0]).strip().partition("\n")[0][:160]
-        raise cannot_load(name, f"it is not a folder, and the hub gave no {files[0]} for {hub_id} ({cause})")
+    def _companions(self, use: Use) -> None:
+        source = self._source
+        if use == "image":
+            self._if_there("preprocessor_config.json")
+        if use in ("vocabulary", "text"):
+            self._first_of(VOCABULARY_FILES)
+        if use == "text":
+            if source.file("vocab.json") and not source.file("tokenizer.json"):
+                self._if_there("merges.txt")
+            self._if_there("tokenizer_config.json")
+            self._if_there("modules.json")
+            if source.modules():
+                self._first_of(("1_Pooling/config.json",))
 
-    folder = first_of(("config.json", "open_clip_config.json"))
-    revision = folder.name  # the other files must come from the same commit
-    # Without a network, asking for a file that the cache lacks costs half a minute of retries.
-    is_language_model = Source(name, folder).config().get("model_type") in LANGUAGE_MODEL_TYPES
-    if not is_language_model and not any((folder / file).exists() for file in _IMAGE_CONFIGS):
-        any(map(fetch, _IMAGE_CONFIGS))
-    return first_of(WEIGHT_FILES) if wants_weights else folder
+    def _first_of(self, files: tuple[str, ...]) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        if there := next(filter(None, map(self._source.file, files)), None):
+            return there
+        causes = []
+        for file in files:
+            try:
+                return Path(hf_hub_download(self._hub_id, file, revision=self._source.revision))
+            except Exception as error:  # the hub client's errors share no base class
+                causes.append(str(error.__cause__ or error).strip().partition("\n")[0][:160])
+        raise cannot_load(
+            self._source.name, f"it is not a folder, and the hub gave no {files[0]} for {self._hub_id} ({causes[0]})"
+        )
+
+    def _if_there(self, file: str) -> None:
+        from huggingface_hub import try_to_load_from_cache
+
+        if try_to_load_from_cache(self._hub_id, file, revision=self._source.revision) is None:  # nor known to be absent
+            with contextlib.suppress(UserError):
+                self._first_of((file,))

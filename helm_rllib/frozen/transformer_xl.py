@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from helm_rllib.frozen.language import Cache, LanguageModel, Window, per_window
 from helm_rllib.frozen.layers import frozen_layer_norm, frozen_linear
+from helm_rllib.frozen.tokens import TokenTable
 
 WT103: dict[str, Any] = {
     "vocab_size": 267_735,
@@ -33,22 +34,24 @@ def _clusters(config: Mapping[str, Any]) -> list[tuple[int, int]]:
     return [(edges[i + 1] - edges[i], config["d_embed"] // config["div_val"] ** i) for i in range(len(edges) - 1)]
 
 
-def token_embeddings(config: Mapping[str, Any], weights: Mapping[str, Tensor]) -> Tensor:
-    """[V, D], with the factor sqrt(D) that the model applies to tokens and not to fed embeddings."""
+def token_table(config: Mapping[str, Any], weights: Mapping[str, Tensor]) -> TokenTable:
+    """With the factor sqrt(D) that the model applies to tokens and not to fed embeddings."""
     width = config["d_model"]
-    matrix = torch.empty(config["vocab_size"], width)
-    clusters = _clusters(config)
-    for i, rows in enumerate(matrix.split([tokens for tokens, _ in clusters])):
+    clusters: list[tuple[Tensor, Tensor | None]] = []
+    for i, shape in enumerate(_clusters(config)):
         # Safetensors keeps one name of a tied pair. The first projection is not tied.
         name, tied = f"word_emb.emb_layers.{i}.weight", f"crit.out_layers.{i}.weight"
-        table = weights[tied if name not in weights and tied in weights else name]
+        table = weights[tied if name not in weights and tied in weights else name].float() * width**0.5
+        if table.shape != shape:
+            raise ValueError(f"its {name} is {list(table.shape)}, but its config asks for {list(shape)}")
         if config["div_val"] == 1 and config["d_embed"] == width:
-            rows.copy_(table)
-            continue
-        name = f"word_emb.emb_projs.{i}"
-        projection = weights[f"crit.out_projs.{i}" if i > 0 and name not in weights else name]
-        torch.matmul(table.float(), projection.float().T, out=rows)
-    return matrix.mul_(width**0.5)
+            clusters.append((table, None))
+        else:
+            name = f"word_emb.emb_projs.{i}"
+            clusters.append(
+                (table, weights[f"crit.out_projs.{i}" if i > 0 and name not in weights else name].T.clone())
+            )
+    return TokenTable(clusters)
 
 
 def random_weights(config: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -102,10 +105,7 @@ class TransformerXL(LanguageModel):
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor], precision: str, device: torch.device):
         self.check_settings(config, _SUPPORTED)
         config = {**WT103, **config}
-        weights = {name.removeprefix("transformer."): tensor for name, tensor in weights.items()}
-        super().__init__(
-            token_embeddings(config, weights), config["n_layer"], config["n_head"], config["d_head"], device
-        )
+        super().__init__(token_table(config, weights), config["n_layer"], config["n_head"], config["d_head"], device)
         self.max_distance = config["clamp_len"]
         self.blocks = [
             _Block(weights, f"layers.{layer}", config["layer_norm_epsilon"], precision, device)

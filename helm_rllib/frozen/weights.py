@@ -10,10 +10,12 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 
-def read_weights(path: Path) -> dict[str, Tensor]:
-    if path.suffix == ".safetensors":
-        return load_file(path)
-    return dict(torch.load(path, map_location="cpu", weights_only=True))
+def read_weights(paths: Iterable[Path]) -> dict[str, Tensor]:
+    weights: dict[str, Tensor] = {}
+    for path in paths:
+        is_safe = path.suffix == ".safetensors"
+        weights |= load_file(path) if is_safe else torch.load(path, map_location="cpu", weights_only=True)
+    return weights
 
 
 @contextlib.contextmanager

@@ -1,12 +1,16 @@
 """The history of a group of envs: what the frozen language model makes of their episodes so far."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
 
 from helm_rllib.frozen.language import LanguageModel
+from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.memory.bridge import apply_bridge, standardise
+
+_MAX_REMEMBERED = 8192
 
 
 def reach(layers: int, length: int) -> int:
@@ -17,10 +21,25 @@ def reach(layers: int, length: int) -> int:
 class History:
     """One client's cache and statistics. The output is standardised once `history_mean` has been fitted."""
 
-    def __init__(self, model: LanguageModel, statistics: Mapping[str, Tensor], envs: int, length: int) -> None:
-        self.model = model
+    def __init__(
+        self, model: LanguageModel, statistics: Mapping[str, Tensor], envs: int, length: int, tokens: TokenTable | None
+    ) -> None:
+        self.model, self._tokens = model, tokens
+        self._remembered: dict[bytes, Tensor] = {}
         self.statistics = {name: tensor.to(model.device) for name, tensor in statistics.items()}
         self.cache = model.new_cache(envs, length)
+
+    def bridge(self, embeddings: Tensor) -> Tensor:
+        """[B, E] -> [B, D]. Vocabulary attention costs as much as the model's step, so its results are remembered."""
+        if self._tokens is None:
+            return apply_bridge(embeddings.to(self.model.device), self.statistics)
+        if len(self._remembered) > _MAX_REMEMBERED:
+            self._remembered.clear()
+        keys = [hashlib.sha256(row.tobytes()).digest() for row in embeddings.numpy()]
+        if new := {key: row for row, key in enumerate(keys) if key not in self._remembered}:
+            x = apply_bridge(embeddings[list(new.values())].to(self.model.device), self.statistics, self._tokens)
+            self._remembered.update(zip(new, x, strict=True))
+        return torch.stack([self._remembered[key] for key in keys])
 
     def finish(self, output: Tensor) -> Tensor:
         if "history_mean" not in self.statistics:
@@ -32,6 +51,6 @@ class History:
 def advance(histories: Sequence[History], embeddings: Sequence[Tensor], steps: Sequence[Tensor]) -> list[Tensor]:
     """One step of several histories of one model, as one batch. Each: [B, E], [B] -> [B, D]."""
     model = histories[0].model
-    inputs = [apply_bridge(x.to(model.device), each.statistics) for each, x in zip(histories, embeddings, strict=True)]
+    inputs = [each.bridge(x) for each, x in zip(histories, embeddings, strict=True)]
     outputs = model.step(inputs, [t.to(model.device) for t in steps], [each.cache for each in histories])
     return [each.finish(output) for each, output in zip(histories, outputs, strict=True)]

@@ -55,7 +55,7 @@ class PoolActor:
         return self._name
 
     async def call(self, method: str, *arguments: Any) -> Any:
-        """`describe`, `open` or `close` of the server."""
+        """`describe`, `align`, `open` or `close` of the server."""
         try:
             return await self._on_server(lambda server: getattr(server, method)(*arguments))
         except (UserError, RunError) as error:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import ray
 
 from helm_rllib.agent.protocol import (
@@ -60,6 +61,9 @@ class PoolClient:
     def describe(self, models: Models, envs: int) -> dict[str, ModelInfo]:
         infos: dict[str, ModelInfo] = self._when_there_is_room("describe", models, envs)
         return infos
+
+    def align(self, models: Models, mapping: str) -> np.ndarray:
+        return np.array(self._when_there_is_room("align", models, mapping))
 
     def open(self, session: Session, replay: Replay) -> None:
         self._when_there_is_room("open", session, replay)

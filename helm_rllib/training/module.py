@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from helm_rllib.agent.policy import Policy, PolicySpec
 from helm_rllib.exploration.episodic import RunningMean
+from helm_rllib.training.reward_scale import RunningMoments
 
 NEXT_STATE = "next_state"
 
@@ -35,6 +36,7 @@ class AgentModule(TorchRLModule, ValueFunctionAPI):
     def setup(self) -> None:
         self.policy = Policy(PolicySpec(**self.model_config["policy"]))
         self.bonus = BonusState()
+        self.returns = RunningMoments()
 
     def _forward(self, batch: dict[str, Any], **_: Any) -> dict[str, Tensor]:
         logits, values, state = self.policy.step(batch[Columns.OBS])

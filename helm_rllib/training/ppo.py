@@ -45,13 +45,7 @@ def _env_to_module(wiring: Wiring, env: Any, spaces: Any, device: Any) -> list[C
 
 
 def _learner_connector(experiment: Experiment, observation_space: Any, action_space: Any) -> ConnectorV2:
-    ppo, exploration = experiment.algorithm, experiment.exploration
-    bonus = (
-        (exploration.bonus_scale, exploration.decay_steps)
-        if isinstance(exploration, EpisodicExploration)
-        else (0, None)
-    )
-    return PPOBatch(ppo.gamma, ppo.gae_lambda, experiment.sequence_length, *bonus)
+    return PPOBatch(experiment.algorithm, experiment.exploration, experiment.sequence_length)
 
 
 def ppo_config(wiring: Wiring) -> PPOConfig:
@@ -76,7 +70,7 @@ def ppo_config(wiring: Wiring) -> PPOConfig:
             learner_class=PPOLearner,
             learner_connector=functools.partial(_learner_connector, experiment),
             add_default_connectors_to_learner_pipeline=False,
-            learner_config_dict={"weight_decay": ppo.weight_decay},
+            learner_config_dict={"settings": ppo, "env_steps": experiment.env_steps},
         )
         .training(
             lr=ppo.learning_rate,

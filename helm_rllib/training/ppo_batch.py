@@ -15,8 +15,10 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 
 from helm_rllib.agent.policy import input_ids
+from helm_rllib.config.schema import PPO, EpisodicExploration, NoExploration
 from helm_rllib.exploration.episodic import decayed_scale
 from helm_rllib.training.connectors import BONUS, Batch, Episodes
+from helm_rllib.training.reward_scale import DiscountedReturns
 
 
 def advantages_of(
@@ -39,12 +41,10 @@ def pack(steps: Mapping[str, np.ndarray], length: int, order: np.ndarray) -> dic
 class PPOBatch(ConnectorV2):
     """Episodes are laid end to end and cut into rows of `sequence_length`; `restart` marks where each begins."""
 
-    def __init__(
-        self, gamma: float, gae_lambda: float, sequence_length: int, bonus_scale: float, decay_steps: int | None
-    ):
+    def __init__(self, settings: PPO, exploration: NoExploration | EpisodicExploration, sequence_length: int):
         super().__init__()
-        self._gamma, self._gae_lambda, self._length = gamma, gae_lambda, sequence_length
-        self._bonus_scale, self._decay_steps = bonus_scale, decay_steps
+        self._settings, self._exploration, self._length = settings, exploration, sequence_length
+        self._returns = DiscountedReturns(settings.gamma)
         self.env_steps = 0  # set by the learner before each batch
 
     def __call__(self, *, rl_module: Any, episodes: Episodes, metrics: Any = None, **_: Any) -> Batch:
@@ -62,24 +62,18 @@ class PPOBatch(ConnectorV2):
         with torch.no_grad():
             _, last_values, _ = module.policy.step(tensors({k: np.stack([p[k][-1] for p in pieces]) for k in inputs}))
 
-        rewards = np.concatenate([episode.get_rewards() for episode in episodes])
-        sizes = {"reward_per_step": rewards.mean()}
-        if BONUS in episodes[0].extra_model_outputs:
-            bonuses, distance_sums, distance_counts = column(BONUS).T
-            module.bonus.add(distance_sums.sum(), int(distance_counts.sum()))
-            scale = decayed_scale(self._bonus_scale, self._decay_steps, self.env_steps)
-            rewards = rewards + scale * bonuses
-            sizes |= {"bonus_scale": scale, "bonus_per_step": scale * bonuses.mean()}
+        rewards, sizes = self._rewards(module, episodes)
         if metrics:
             metrics.log_dict({name: float(size) for name, size in sizes.items()}, key=DEFAULT_MODULE_ID, window=1)
 
         values, ends = column(Columns.VF_PREDS), np.cumsum([len(episode) for episode in episodes])
-        advantages = np.concatenate([
-            advantages_of(r, v, 0.0 if episode.is_terminated else last, self._gamma, self._gae_lambda)
-            for episode, r, v, last in zip(
-                episodes, np.split(rewards, ends[:-1]), np.split(values, ends[:-1]), last_values.tolist(), strict=True
-            )
-        ])  # fmt: skip
+        ppo = self._settings
+        finals = [
+            0.0 if episode.is_terminated or (episode.is_truncated and not ppo.bootstrap_time_limits) else last
+            for episode, last in zip(episodes, last_values.tolist(), strict=True)
+        ]
+        shares = zip(np.split(rewards, ends[:-1]), np.split(values, ends[:-1]), finals, strict=True)
+        advantages = np.concatenate([advantages_of(*share, ppo.gamma, ppo.gae_lambda) for share in shares])
         columns = {
             Columns.ACTIONS: np.concatenate([episode.get_actions() for episode in episodes]),
             Columns.ACTION_LOGP: column(Columns.ACTION_LOGP),
@@ -94,3 +88,21 @@ class PPOBatch(ConnectorV2):
         batch = pack(columns, self._length, order)
         batch[Columns.LOSS_MASK] = order[:, None] * self._length + np.arange(self._length) < ends[-1]
         return {DEFAULT_MODULE_ID: {**tensors(batch), Columns.OBS: tensors(pack(inputs, self._length, order))}}
+
+    def _rewards(self, module: Any, episodes: Episodes) -> tuple[np.ndarray, dict[str, float]]:
+        """What the learner trains on, and the sizes to log. The bonus is in the task reward's own units."""
+        rewards = np.concatenate([episode.get_rewards() for episode in episodes])
+        sizes = {"reward_per_step": rewards.mean()}
+        if isinstance(self._exploration, EpisodicExploration):
+            bonuses, sums, counts = np.concatenate([episode.get_extra_model_outputs(BONUS) for episode in episodes]).T
+            module.bonus.add(sums.sum(), int(counts.sum()))
+            scale = decayed_scale(self._exploration.bonus_scale, self._exploration.decay_steps, self.env_steps)
+            rewards = rewards + scale * bonuses
+            sizes |= {"bonus_scale": scale, "bonus_per_step": scale * bonuses.mean()}
+        if self._settings.normalise_rewards:
+            pieces = np.split(rewards, np.cumsum([len(episode) for episode in episodes])[:-1])
+            module.returns.add(self._returns([(each.id_, piece) for each, piece in zip(episodes, pieces, strict=True)]))
+            rewards, sizes["return_std"] = rewards / module.returns.std, module.returns.std
+        if limit := self._settings.reward_clip:
+            rewards = rewards.clip(-limit, limit)
+        return rewards, sizes

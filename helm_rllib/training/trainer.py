@@ -32,6 +32,8 @@ _LEARNER_METRICS = {
     "policy_loss": "policy_loss",
     "value_loss": "vf_loss",
     "entropy": "entropy",
+    "entropy_coefficient": "entropy_coefficient",
+    "return_std": "return_std",
 }
 
 
@@ -79,7 +81,8 @@ class Trainer:
         losses = {name: float(learned[key]) for name, key in _LEARNER_METRICS.items() if key in learned}
         if not all(map(math.isfinite, losses.values())):
             raise RunError(f"training diverged ({losses}); lower algorithm.learning_rate or the rewards")
-        return {**totals, **summarise(window, has_success), **losses, **pool}
+        return_range = self._wiring.blueprint.experiment.env.return_range
+        return {**totals, **summarise(window, has_success, return_range), **losses, **pool}
 
     def checkpoint(self) -> Checkpoint:
         [groups] = self._on_learner(lambda learner: learner.export_arrays())

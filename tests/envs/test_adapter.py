@@ -119,7 +119,7 @@ def test_time_outs_count_as_failures_once_success_means_something():
     [
         ({"id": "MiniGrid-MemoryS11"}, "write MiniGrid-MemoryS11-v0"),
         ({"id": "minigrid-memorys11-v0"}, "did you mean MiniGrid-MemoryS11-v0"),
-        ({"id": "MiniWorld-Hallway-v0"}, "not supported"),
+        ({"id": "MiniWorld-Halway-v0"}, "did you mean MiniWorld-Hallway-v0"),
         ({"id": "no such id"}, "not a gymnasium id"),
         ({"id": "absent_module:Mine-v0"}, "put absent_module.py in the current folder"),
         ({"id": WALK, "kwargs": {"lenghts": 1}}, "unexpected keyword argument 'lenghts'"),

@@ -11,18 +11,18 @@ def encode(frames):
 def test_the_cache_is_exact_and_bounded():
     generator = np.random.default_rng(0)
     frames = generator.integers(0, 256, (30, 4, 4, 3), dtype=np.uint8)
-    cache = EmbeddingCache(encode, width=4, max_bytes=3000)
+    cache = EmbeddingCache(encode, max_bytes=3000)
     for _ in range(50):
         batch = frames[generator.integers(30, size=12)]  # more than the cache holds
         keys = [frame_key(frame) for frame in batch]
         found = cache.embed(keys, dict(zip(keys, batch, strict=True)))
         assert np.array_equal([found[key] for key in keys], encode(torch.from_numpy(batch)))
-        assert len(cache) <= cache.capacity == 8
+        assert len(cache) <= 8
     assert cache.encoded < cache.lookups == 600
 
 
 def test_a_repeated_frame_is_encoded_once():
-    frame, cache = np.ones((4, 4, 3), np.uint8), EmbeddingCache(encode, 4, 10**6)
+    frame, cache = np.ones((4, 4, 3), np.uint8), EmbeddingCache(encode, 10**6)
     key = frame_key(frame)
     cache.embed([key, key], {key: frame})
     cache.embed([key], {})

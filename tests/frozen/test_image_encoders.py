@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.loading import load_image_encoder, load_language_model
-from helm_rllib.frozen.sources import locate
+from helm_rllib.frozen.sources import BUILT_IN, locate
 
 CPU = torch.device("cpu")
 FRAMES = np.random.default_rng(0).integers(60, 200, (3, 15, 20, 3), dtype=np.uint8).repeat(4, 1).repeat(4, 2)
@@ -31,8 +31,7 @@ def test_dinov2_matches_transformers_on_whole_frames_resized_by_pillow(models, r
     name, size = ("facebook/dinov2-small", 224) if real else (models.encoder, 28)
     source = locate(name)
     settings = source.config("preprocessor_config.json")
-    pixels = np.stack([Image.fromarray(frame).resize((size, size), Image.BICUBIC) for frame in FRAMES]) / 255
-    pixels = torch.tensor((pixels - settings["image_mean"]) / settings["image_std"]).float().permute(0, 3, 1, 2)
+    pixels = as_pixels(size, settings["image_mean"], settings["image_std"])
     expected = transformers.AutoModel.from_pretrained(source.folder)(pixels).pooler_output
     assert relative_error(load(name)(torch.from_numpy(FRAMES)), expected) < 0.03
 
@@ -54,9 +53,63 @@ def test_a_clip_folder_matches_open_clip(tmp_path, vision):
         load(tmp_path, size=64)
 
 
+def test_the_built_in_clips_are_those_of_open_clip():
+    import open_clip
+
+    clips = [model for name, model in BUILT_IN.items() if name.startswith("clip-")]
+    assert len(clips) == 9  # P1's table 2
+    for model in clips:
+        published = open_clip.get_pretrained_cfg(model.architecture, "openai")
+        assert published["hf_hub"].rstrip("/") == model.hub_id
+        assert published["quick_gelu"] is open_clip.get_model_config(model.architecture)["quick_gelu"] is True
+        assert (published["mean"], published["std"]) == (open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD)
+
+
+@pytest.mark.parametrize("name", ["clip-rn50", "timm/resnet50_clip.openai"])
+def test_a_clip_repository_gives_open_clips_weights_and_not_timms(tmp_path, monkeypatch, name):
+    def download(_, file, **__):
+        (tmp_path / file).write_text('{"architecture": "resnet50_clip"}')
+        return tmp_path / file
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert locate(name).weights == [tmp_path / "open_clip_model.safetensors"]
+    assert not (tmp_path / "model.safetensors").exists()
+
+
+def as_pixels(size, mean, std):
+    pixels = np.stack([Image.fromarray(frame).resize((size, size), Image.BICUBIC) for frame in FRAMES]) / 255
+    return torch.tensor((pixels - mean) / std).float().permute(0, 3, 1, 2)
+
+
+@pytest.mark.hub
+@torch.no_grad()
+def test_a_real_timm_resnet_matches_timm():
+    import timm
+
+    model = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+    expected = model(as_pixels(224, model.pretrained_cfg["mean"], model.pretrained_cfg["std"]))
+    assert relative_error(load("timm/resnet18.a1_in1k")(torch.from_numpy(FRAMES)), expected) < 0.03
+
+
+@torch.no_grad()
+def test_a_timm_vit_folder_matches_timm_at_another_size_and_loads_strictly(tmp_path):
+    import timm
+
+    arguments = {"embed_dim": 16, "depth": 1, "num_heads": 2}
+    model = timm.create_model("vit_tiny_patch16_224", **arguments)
+    timm.models._hub.save_for_hf(model, tmp_path, model_args=arguments, safe_serialization=True)
+    plain = timm.create_model(f"local-dir:{tmp_path}", pretrained=True, num_classes=0, img_size=64).eval()
+    assert relative_error(load(tmp_path, 64)(torch.from_numpy(FRAMES)), plain(as_pixels(64, 0.5, 0.5))) < 0.03
+    save_file({k: v for k, v in model.state_dict().items() if k != "cls_token"}, tmp_path / "model.safetensors")
+    with pytest.raises(UserError, match="cannot load"):
+        load(tmp_path)
+
+
 def test_a_random_built_in_needs_no_download(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", None)
-    assert load("random:clip-rn50", size=32)(torch.from_numpy(FRAMES)).shape == (3, 1024)
+    embeddings = load("random:clip-rn50", size=32)(torch.from_numpy(FRAMES))
+    assert embeddings.shape == (3, 1024)
+    assert torch.cosine_similarity(embeddings[0], embeddings[1], dim=0) < 0.99  # without BatchNorm statistics, 1.000
 
 
 @pytest.mark.parametrize("precision", ["int8", "bfloat16"])
@@ -104,7 +157,7 @@ def test_no_pickle_in_a_model_folder_is_run(models, tmp_path, kind):
 def test_models_in_the_wrong_role_or_with_another_activation_are_errors(models, tmp_path):
     with pytest.raises(UserError, match="not an image encoder"):
         load(models.gpt2)
-    with pytest.raises(UserError, match="must be a GPT-2"):
+    with pytest.raises(UserError, match="neither a causal language model"):
         load_language_model(locate(models.encoder), "float32", CPU)
     config = shutil.copytree(models.gpt2, tmp_path / "model") / "config.json"
     config.write_text(config.read_text().replace("gelu_new", "relu"))
@@ -118,8 +171,8 @@ def test_a_cached_model_asks_for_no_file_that_it_lacks(models, monkeypatch, kind
     monkeypatch.setattr(
         "huggingface_hub.hf_hub_download", lambda _, file, **__: asked.append(file) or f"{folder}/{file}"
     )
-    locate("some/model")
-    assert asked == ["config.json", "model.safetensors"]
+    locate("some/model", use="image" if kind == "encoder" else "vocabulary")
+    assert asked == ["config.json"]
 
 
 def test_a_model_that_the_hub_lacks_names_the_alternatives(monkeypatch):

@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -8,8 +7,8 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
-from helm_rllib.frozen import transformer_xl
-from helm_rllib.frozen.loading import load_language_model
+from helm_rllib.frozen.language import Window
+from helm_rllib.frozen.loading import load_language_model, load_token_table
 from helm_rllib.frozen.sources import locate
 from tests.helpers import VECTORS
 
@@ -17,7 +16,7 @@ CPU = torch.device("cpu")
 
 
 def load(name, precision="float32", device=CPU):
-    return load_language_model(locate(str(name)), precision, device)
+    return load_language_model(locate(str(name), use="language"), precision, device)
 
 
 def step_by_step(model, x, length, first=None):
@@ -31,9 +30,11 @@ def step_by_step(model, x, length, first=None):
 
 @torch.no_grad()
 def full_attention(name, x, length):
-    """transformers' own GPT-2 on the start token and x, under a banded mask that always shows the start token."""
-    model = transformers.GPT2Model.from_pretrained(locate(name).folder, attn_implementation="eager")
-    start = model.wte.weight[model.config.bos_token_id].expand(1, x.shape[1], -1)
+    """transformers' own forward pass on the start token and x, under a banded mask that always shows the start token."""
+    model = transformers.AutoModel.from_pretrained(
+        locate(str(name), use="language").folder, attn_implementation="eager", dtype=torch.float32
+    )
+    start = model.get_input_embeddings()(torch.tensor(model.config.bos_token_id)).expand(1, x.shape[1], -1)
     place = torch.arange(len(x) + 1)
     age = place[:, None] - place
     mask = torch.where((age >= 0) & ((age < length) | (place == 0)), 0.0, -torch.inf).expand(x.shape[1], 1, -1, -1)
@@ -46,19 +47,21 @@ def inputs(model, steps, rows):
     return noise * model.token_std + model.token_mean
 
 
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
 @pytest.mark.parametrize("length", [1, 4, 12])
-def test_cached_gpt2_steps_match_full_attention(models, length):
-    model = load(models.gpt2)
+def test_cached_steps_match_full_attention(models, kind, length):
+    model = load(name := getattr(models, kind))
     x = inputs(model, 23, 3)
-    assert_close(step_by_step(model, x, length), full_attention(models.gpt2, x, length), atol=1e-4, rtol=1e-4)
+    assert_close(step_by_step(model, x, length), full_attention(name, x, length), atol=1e-4, rtol=1e-4)
 
 
-def test_gpt2_rebuilds_from_the_last_inputs_when_positions_run_out(models):
-    model, length = load(models.gpt2), 4  # 24 positions: rebuilt at step 23, and then every 20 steps
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_the_cache_is_rebuilt_from_the_last_inputs_when_positions_run_out(models, kind):
+    model, length = load(name := getattr(models, kind)), 4  # 24 positions: rebuilt at step 23, and then every 20 steps
     x = inputs(model, 63, 2)
     outputs = step_by_step(model, x, length)
     for rebuilt in (23, 43):
-        expected = full_attention(models.gpt2, x[rebuilt - length + 1 : rebuilt + 20], length)[length - 1 :]
+        expected = full_attention(name, x[rebuilt - length + 1 : rebuilt + 20], length)[length - 1 :]
         assert_close(outputs[rebuilt : rebuilt + 20], expected, atol=1e-4, rtol=1e-4)
 
 
@@ -70,6 +73,55 @@ def test_distilgpt2_matches_transformers_and_int8_stays_close():
     exact = step_by_step(model, x, 16)
     assert_close(exact, full_attention(name, x, 16), atol=2e-3, rtol=1e-3)
     assert (step_by_step(load(name, "int8"), x, 16) - exact).norm() < 0.08 * exact.norm()
+
+
+@pytest.mark.hub
+def test_a_real_llama_matches_transformers():
+    model = load(name := "HuggingFaceTB/SmolLM2-135M-Instruct")
+    x = inputs(model, 7, 2)
+    assert_close(step_by_step(model, x, 4), full_attention(name, x, 4), atol=2e-3, rtol=1e-3)
+
+
+def small_model(kind, folder, **changes):
+    sizes = {"vocab_size": 40, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
+    sizes |= {"num_attention_heads": 4, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, initializer_range=0.2, **sizes, **changes)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder, max_shard_size="20KB")
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["mistral", "qwen2", "qwen3", "gemma", "gemma2", "phi3", "olmo2", "gpt_neox"])
+def test_other_families_match_their_own_forward_pass_from_sharded_files(tmp_path, kind):
+    heads = {} if kind == "gpt_neox" else {"num_key_value_heads": 2, "head_dim": 8}
+    cap = {"attn_logit_softcapping": 0.5} if kind == "gemma2" else {}
+    model = load(small_model(kind, tmp_path, **heads, **cap))
+    x = inputs(model, 9, 2)
+    assert_close(step_by_step(model, x, 4), full_attention(tmp_path, x, 4), atol=1e-4, rtol=1e-4)
+    assert (tmp_path / "model.safetensors.index.json").exists()
+
+
+@pytest.mark.parametrize(("kind", "cause"), [("bloom", "attention"), ("mamba", "attention"), ("bert", "neither")])
+def test_a_model_that_cannot_step_on_our_cache_is_refused(tmp_path, kind, cause):
+    with pytest.raises(ValueError, match=f"cannot load.*{cause}"):
+        load(small_model(kind, tmp_path))
+
+
+def test_a_model_whose_cached_steps_would_differ_is_refused(models, monkeypatch):
+    monkeypatch.setattr("helm_rllib.frozen.decoder.Window", lambda cache, t, filled: Window(cache, t, filled * 0 + 1))
+    with pytest.raises(ValueError, match="gives other outputs"):
+        load(models.llama)
+
+
+def test_transformer_xl_loads_with_either_name_of_its_tied_weights(tmp_path):
+    folder = shutil.copytree(VECTORS / "trxl", tmp_path / "model")
+    weights = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items() if not k.startswith("crit.")}
+    for name in [name for name in weights if ".word_emb." in name and not name.endswith("emb_projs.0")]:
+        weights[name.replace("transformer.word_emb.emb_", "crit.out_")] = weights.pop(name)
+    (folder / "model.safetensors").unlink()
+    torch.save(weights, folder / "pytorch_model.bin", _use_new_zipfile_serialization=False)  # as it was published
+    assert any(name.startswith("crit.out_projs") for name in weights)
+    assert torch.equal(load(folder).token_std, load(VECTORS / "trxl").token_std)
 
 
 @pytest.mark.oracle
@@ -84,12 +136,16 @@ def test_transformer_xl_matches_the_reference(length, expected):
 
 @pytest.mark.oracle
 def test_transformer_xl_token_embeddings_match_the_reference():
-    weights = {k.removeprefix("transformer."): v for k, v in load_file(VECTORS / "trxl/model.safetensors").items()}
-    matrix = transformer_xl.token_embeddings(json.loads((VECTORS / "trxl/config.json").read_text()), weights)
-    assert_close(matrix.numpy(), np.load(VECTORS / "trxl/expected.npz")["embedding_matrix"], atol=1e-5, rtol=0)
+    tokens = load_token_table(locate(str(VECTORS / "trxl")))
+    matrix = torch.from_numpy(np.load(VECTORS / "trxl/expected.npz")["embedding_matrix"])
+    queries, weights = matrix[:3], matrix[:, :3].T
+    assert_close(tokens.rows(torch.arange(len(tokens))), matrix, atol=1e-5, rtol=0)
+    assert_close(tokens.scores(queries), queries @ matrix.T, atol=1e-3, rtol=1e-4)
+    assert_close(tokens.mix(weights), weights @ matrix, atol=1e-3, rtol=1e-4)
+    assert_close((tokens.norms, *tokens.moments()), (matrix.norm(dim=1), matrix.mean(0), matrix.std(0)))
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "trxl"])
+@pytest.mark.parametrize("kind", ["gpt2", "trxl", "llama"])
 class TestEveryModel:
     def test_a_reset_forgets_and_leaves_the_other_rows_alone(self, models, kind):
         model = load(getattr(models, kind))
@@ -128,7 +184,7 @@ class TestEveryModel:
         path = shutil.copytree(getattr(models, kind), tmp_path / "model") / "model.safetensors"
         kept = {k: v.clone() for k, v in load_file(path).items() if "1.mlp" not in k and "1.pos_ff" not in k}
         save_file(kept, path)
-        with pytest.raises(ValueError, match="its files lack"):
+        with pytest.raises(ValueError, match=r"its (files|weights) lack"):
             load(path.parent)
 
     @pytest.mark.gpu

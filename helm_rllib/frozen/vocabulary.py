@@ -1,0 +1,53 @@
+"""The whole words in a model's vocabulary, whatever its tokenizer."""
+
+from collections.abc import Mapping
+
+import torch
+
+from helm_rllib.frozen.sources import VOCABULARY_FILES, Source
+
+_WORD_STARTS = ("Ġ", "▁")  # of byte-level BPE, and of SentencePiece
+_WORD_END = "</w>"  # CLIP's
+
+
+def read_vocabulary(source: Source) -> dict[str, int]:
+    """Token -> id. `vocab.bin` is Transformer-XL's, and is read without running its pickle."""
+    path = next((source.file(name) for name in VOCABULARY_FILES if source.file(name)), None)
+    if path is None:
+        raise ValueError(f"it has none of {', '.join(VOCABULARY_FILES)}, which name its tokens")
+    if path.name == "tokenizer.json":
+        from tokenizers import Tokenizer
+
+        return dict(Tokenizer.from_file(str(path)).get_vocab(with_added_tokens=False))
+    if path.name == "vocab.json":
+        vocabulary = source.config(path.name)
+        if set(vocabulary.values()) != set(range(len(vocabulary))):
+            raise ValueError("its vocab.json does not map tokens to the ids 0, 1, 2, ...")
+        return vocabulary
+    if path.name == "vocab.txt":
+        tokens = path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+    else:
+        tokens = torch.load(path, map_location="cpu", weights_only=True)["idx2sym"]
+    return {token: number for number, token in enumerate(tokens)}
+
+
+def whole_words(vocabulary: Mapping[str, int]) -> dict[str, int]:
+    """Word -> id, by rising id, for the tokens that are a word of ASCII letters. Markers are removed, case is not."""
+    words = dict(vocabulary)
+    if _is_common(sum(token.endswith(_WORD_END) for token in vocabulary), vocabulary):
+        words = {token.removesuffix(_WORD_END): number for token, number in words.items() if token.endswith(_WORD_END)}
+    for marker in _WORD_STARTS:
+        if _is_common(sum(token.startswith(marker) for token in vocabulary), vocabulary):
+            words = {token[1:]: number for token, number in words.items() if token.startswith(marker)}
+    return {word: words[word] for word in sorted(words, key=words.__getitem__) if word.isascii() and word.isalpha()}
+
+
+def unmarked_pieces(vocabulary: Mapping[str, int]) -> dict[str, int]:
+    """CLIP's tokens that do not end a word. P1's code compares decoded tokens, and so can match only these."""
+    if not _is_common(sum(token.endswith(_WORD_END) for token in vocabulary), vocabulary):
+        raise ValueError("only CLIP's vocabulary marks the ends of words")
+    return {token: number for token, number in vocabulary.items() if token.isascii() and token.isalpha()}
+
+
+def _is_common(count: int, vocabulary: Mapping[str, int]) -> bool:
+    return 20 * count > len(vocabulary)

@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 
 import helm_rllib
+from helm_rllib.config.schema import VARIANTS
 
 ROOT = Path(__file__).parents[1]
 VECTORS = Path(__file__).parent / "vectors"
@@ -38,12 +39,11 @@ def tiny_settings(models, memory="none", exploration="none", env=CUE):
     }
     if memory != "none":
         settings["memory.length"] = 4
-    if memory == "helm_v2":
-        settings |= {
-            "memory.image_encoder": models.encoder,
-            "memory.language_model": models.gpt2,
-            "memory.calibration_steps": 128,
-        }
+    keys = VARIANTS["memory"][1][memory].model_fields
+    if "language_model" in keys:
+        settings |= {"memory.language_model": models.gpt2, "memory.calibration_steps": 128}
+    if "image_encoder" in keys:
+        settings["memory.image_encoder"] = models.clip if memory == "shelm" else models.encoder
     if exploration != "none":
         settings["exploration.image_encoder"] = models.encoder
     return settings

@@ -10,10 +10,11 @@ from safetensors.torch import save_file
 
 from tests.helpers import VECTORS
 
-WORDS = (  # all are whole words of CLIP's vocabulary too
-    "red green blue key ball door wall box dog cat tree car road sky man woman child table chair house boat bird "
-    "water grass train plane horse sheep pizza cake phone book clock beach snow kite bear bench street window"
-).split()
+_WORDS = """
+    red green blue key ball door wall box dog cat tree car road sky man woman child table chair house boat bird
+    water grass train plane horse sheep pizza cake phone book clock beach snow kite bear bench street window
+"""
+WORDS = _WORDS.split()  # all are whole words of CLIP's vocabulary too
 COLOURS = {"size": {"height": 28, "width": 28}, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}
 
 

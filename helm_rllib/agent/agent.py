@@ -15,7 +15,7 @@ from helm_rllib.agent.checkpoints import newest_checkpoint
 from helm_rllib.agent.policy import Policy
 from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.agent.task import Task
-from helm_rllib.config.values import match_name
+from helm_rllib.config.values import device_name
 from helm_rllib.errors import UserError
 
 
@@ -23,10 +23,7 @@ class TrainedRun:
     """A run's newest policy and the frozen models of its memory, in this process."""
 
     def __init__(self, path: str | os.PathLike[str], device: str = "auto") -> None:
-        try:
-            device = match_name(device, ("auto", "cpu", "cuda"))
-        except ValueError as error:
-            raise UserError(f"the device is {device!r}, but {error}") from None
+        device = device_name(device)
         folder = RunFolder(path)
         experiment, record, checkpoint = folder.experiment(), folder.record(), newest_checkpoint(folder.checkpoints)
         self.status: str = record["status"]

@@ -3,21 +3,26 @@
 import contextlib
 import logging
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
+import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.envs.registration import EnvSpec
 from torch import Tensor
 
 from helm_rllib.agent.blueprint import Blueprint
-from helm_rllib.agent.protocol import Backend, Models
-from helm_rllib.agent.task import build_env
-from helm_rllib.config.schema import AlignedMemory, AttendingMemory, FrozenMemory
+from helm_rllib.agent.protocol import Backend, ModelInfo, Models
+from helm_rllib.agent.task import Task, build_env
+from helm_rllib.config.schema import AlignedMemory, AttendingMemory, Env, FrozenMemory
 from helm_rllib.errors import UserError
 from helm_rllib.memory.bridge import METHODS, attention_settings, fit_bridge, fit_moments
 from helm_rllib.seeding import Stream, derive_seed
 
 CALIBRATION_ENVS = 16
+
+_Frames = list[tuple[np.ndarray, int]]  # each with its step number
 
 
 def calibrate(blueprint: Blueprint, backend: Backend, name: str) -> Blueprint:
@@ -25,8 +30,9 @@ def calibrate(blueprint: Blueprint, backend: Backend, name: str) -> Blueprint:
     memory, seed = blueprint.experiment.memory, blueprint.experiment.seed
     if not isinstance(memory, FrozenMemory):
         return blueprint
-    envs, alignment = CALIBRATION_ENVS, fit_alignment(blueprint, backend)
-    played = [random_play(blueprint, slot, math.ceil(memory.calibration_steps / envs)) for slot in range(envs)]
+    envs, alignment = CALIBRATION_ENVS, fit_alignment(memory, blueprint.models, blueprint.infos, backend)
+    env, count = blueprint.experiment.env, math.ceil(memory.calibration_steps / envs)
+    played = random_play(env, blueprint.task, seed, count, blueprint.env_spec)
     rollout = [tuple(zip(*moment, strict=True)) for moment in zip(*played, strict=True)]  # (frames, steps) per time
 
     encoder_only = replace(blueprint, models=Models(bonus_encoder=blueprint.models.memory_encoder))
@@ -53,8 +59,9 @@ def calibrate(blueprint: Blueprint, backend: Backend, name: str) -> Blueprint:
     return replace(bridged, statistics={**bridged.statistics, "history_mean": mean.numpy(), "history_std": std.numpy()})
 
 
-def fit_alignment(blueprint: Blueprint, backend: Backend) -> Tensor | None:
-    memory, infos = blueprint.experiment.memory, blueprint.infos
+def fit_alignment(
+    memory: FrozenMemory, models: Models, infos: Mapping[str, ModelInfo], backend: Backend
+) -> Tensor | None:
     if not isinstance(memory, AlignedMemory):
         return None
     if (image := infos["memory_encoder"].width) != (text := infos["alignment_encoder"].width):
@@ -68,21 +75,24 @@ def fit_alignment(blueprint: Blueprint, backend: Backend) -> Tensor | None:
             memory.image_encoder,
             memory.text_encoder,
         )
-    return torch.tensor(backend.align(blueprint.models, memory.mapping))
+    return torch.tensor(backend.align(models, memory.mapping))
 
 
-def random_play(blueprint: Blueprint, slot: int, count: int) -> list[tuple[np.ndarray, int]]:
-    """`count` frames of one env, each with its step number."""
-    seed, task = blueprint.experiment.seed, blueprint.task
-    actions = np.random.default_rng(derive_seed(seed, Stream.CALIBRATION_ACTIONS, slot))
-    with build_env(blueprint.experiment.env, task.module_folder, blueprint.env_spec) as env:
-        frames, done = [(env.reset(seed=derive_seed(seed, Stream.CALIBRATION_ENV, slot))[0]["image"], 0)], False
-        while len(frames) < count:
-            if done:
-                frames.append((env.reset()[0]["image"], 0))
-                done = False
-            else:
-                observation, _, terminated, truncated, _ = env.step(actions.integers(task.actions))
-                frames.append((observation["image"], frames[-1][1] + 1))
-                done = terminated or truncated
+def random_play(settings: Env, task: Task, seed: int, count: int, spec: EnvSpec | None = None) -> list[_Frames]:
+    """`count` frames for each of the calibration's env slots. One env plays them in turn, since making one is slow."""
+    with build_env(settings, task.module_folder, spec) as env:
+        return [_play(env, task.actions, seed, slot, count) for slot in range(CALIBRATION_ENVS)]
+
+
+def _play(env: gym.Env, actions: int, seed: int, slot: int, count: int) -> _Frames:
+    generator = np.random.default_rng(derive_seed(seed, Stream.CALIBRATION_ACTIONS, slot))
+    frames, done = [(env.reset(seed=derive_seed(seed, Stream.CALIBRATION_ENV, slot))[0]["image"], 0)], False
+    while len(frames) < count:
+        if done:
+            frames.append((env.reset()[0]["image"], 0))
+            done = False
+        else:
+            observation, _, terminated, truncated, _ = env.step(generator.integers(actions))
+            frames.append((observation["image"], frames[-1][1] + 1))
+            done = terminated or truncated
     return frames

@@ -13,6 +13,7 @@ from typing import Any
 
 import filelock
 
+from helm_rllib.agent.checkpoints import list_checkpoints
 from helm_rllib.agent.files import PARTIAL_SUFFIX, lasting_path, write_atomically, writing
 from helm_rllib.config.loading import experiment_yaml, load_experiment
 from helm_rllib.config.schema import Experiment
@@ -135,6 +136,14 @@ class RunFolder:
     def append_row(self, row: Row) -> None:
         with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row, allow_nan=False) + "\n")
+
+    def require_checkpoint(self, unless_rows: int = 0) -> None:
+        """Going on without one would start again, and drop the rows."""
+        if not list_checkpoints(self.checkpoints) and len(self.rows()) > unless_rows:
+            raise UserError(
+                f"{self.path.name} has metrics but no checkpoint; restore its checkpoints, or train its config.yaml "
+                "into a new folder"
+            )
 
     def keep_rows_until(self, env_steps: int) -> list[Row]:
         """Drop the rows of work that no checkpoint holds, and give the others."""

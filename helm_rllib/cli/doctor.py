@@ -17,6 +17,7 @@ def doctor() -> None:
         "device": (_device, "reinstall torch"),
         "int8": (_int8, "set precision.language_model=float32"),
         "MiniGrid": (_minigrid, "reinstall minigrid"),
+        "MiniWorld": (_miniworld, "only MiniWorld tasks need this"),
         "video": (_video, "install imageio-ffmpeg, or save a .gif"),
         "models": (_models, "reinstall huggingface_hub"),
     }
@@ -71,6 +72,16 @@ def _minigrid() -> str:
 
     task = inspect_task(load_experiment("quickstart").env)
     return f"renders {task.height}x{task.width} frames"
+
+
+def _miniworld() -> str:
+    from helm_rllib.agent.task import make_env
+
+    with make_env("four-rooms") as env:
+        frame = env.reset(seed=0)[0]["image"]
+    if frame.std() < 1:
+        raise RuntimeError("its frames are blank, so the OpenGL driver is at fault")
+    return f"renders {frame.shape[0]}x{frame.shape[1]} frames"
 
 
 def _video() -> str:

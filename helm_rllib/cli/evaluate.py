@@ -1,14 +1,11 @@
-import contextlib
 import json
-import os
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from helm_rllib.agent.run_folder import RunFolder
+from helm_rllib.cli.options import JsonOption, stdout_to_stderr
 
 
 def evaluate(
@@ -18,11 +15,11 @@ def evaluate(
     video: Annotated[Path | None, typer.Option(help="Save the first five episodes as .mp4 or .gif.")] = None,
     greedy: Annotated[bool, typer.Option("--greedy", help="Take the likeliest action instead of sampling.")] = False,
     device: Annotated[str, typer.Option(help="For the frozen models: auto, cpu or cuda.")] = "auto",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Play fresh episodes with a run's newest checkpoint."""
     RunFolder(run).record()
-    with _stdout_to_stderr():
+    with stdout_to_stderr():
         from helm_rllib.agent.video import check_video_path
 
         if video:
@@ -46,17 +43,3 @@ def _as_text(result: dict[str, Any]) -> str:
         **({"video": result["video"]} if "video" in result else {}),
     }
     return "\n".join(f"{name:<16}{value}" for name, value in lines.items())
-
-
-@contextlib.contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """Keep what envs print, from Python or from C, out of the result."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(saved, 1)
-        os.close(saved)

@@ -1,9 +1,11 @@
+import logging
 from typing import Annotated
 
 import typer
 
 from helm_rllib.config.loading import packaged_experiments
 from helm_rllib.config.schema import VARIANTS
+from helm_rllib.errors import UserError
 from helm_rllib.frozen.sources import BUILT_IN
 
 
@@ -15,11 +17,17 @@ def list_choices(
         import gymnasium
         import minigrid  # noqa: F401 - registers its ids
 
+        from helm_rllib.envs.opengl import import_miniworld
+
+        try:
+            import_miniworld()
+        except UserError as error:
+            logging.getLogger("helm_rllib").warning("its ids are left out, since %s", error)
         print("\n".join(sorted(gymnasium.registry)))
         return
     print("experiments")
     for name, summary in packaged_experiments().items():
-        print(f"  {name:<20}{summary}")
+        print(f"  {name:<31}{summary}")
     print("\nmethods")
     for section, (selector, variants) in VARIANTS.items():
         print(f"  {section + '.' + selector:<20}{', '.join(variants)}")

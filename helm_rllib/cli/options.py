@@ -1,6 +1,7 @@
 """Arguments that several verbs share."""
 
 import contextlib
+import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from helm_rllib.config.overrides import parse_assignments
 from helm_rllib.config.schema import Experiment
 
 ExperimentArgument = Annotated[str, typer.Argument(help="A YAML file, or a packaged name such as quickstart.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in memory.length=32.")
 ]
@@ -40,3 +42,17 @@ def resumable(path: object) -> Iterator[None]:
             f"interrupted; go on with: {command_for('resume', text)}" if has_begun else "interrupted", file=sys.stderr
         )
         raise typer.Exit(130) from None
+
+
+@contextlib.contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Keep what envs print, from Python or from C, out of the result."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -1,5 +1,6 @@
 """Sweep files, and the trials that their grids expand to."""
 
+import fnmatch
 import itertools
 import json
 import math
@@ -10,10 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from helm_rllib.config.loading import anchor_model_folders, read_experiment, resolve
-from helm_rllib.config.overrides import apply_overrides, flatten
+from helm_rllib.config.loading import (
+    anchor_model_folders,
+    overridden_data,
+    packaged_experiments,
+    read_experiment,
+    resolve,
+)
+from helm_rllib.config.overrides import flatten
 from helm_rllib.config.schema import (
     VARIANTS,
     AnyMapping,
@@ -50,7 +57,7 @@ class SweepOptions(Section):
 
 
 class _SweepFile(SweepOptions):
-    base: Text
+    base: Annotated[list[Text], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
     set: AnyMapping = Field(default_factory=dict)
     grid: AnyMapping
 
@@ -78,39 +85,54 @@ def load_grid(file: str | os.PathLike[str]) -> Grid:
             f"{path} is not a sweep, which has `base` and `grid`; run one experiment with `helm-rllib train`"
         )
     sweep: _SweepFile = validate(_SweepFile, document.data, "", document.where)
-    axes = _axes(sweep.grid, document)
-    base = read_experiment(sweep.base, path.parent)
+    bases = {name: read_experiment(name, path.parent) for name in _base_names(sweep.base, document)}
+    axes = _axes(sweep.grid, len(bases), document)
 
     trials: dict[str, tuple[dict[str, Any], Experiment]] = {}
     used_by_key: dict[str, bool] = {}
-    for values in itertools.product(*axes.values()):
+    for (name, base), *values in itertools.product(bases.items(), *axes.values()):
         point = flatten(dict(zip(axes, values, strict=True)))
         if both := point.keys() & (fixed := flatten(sweep.set)).keys():
             raise UserError(f"{document.where('set')}: {min(both)} is in both `set` and `grid`; keep one")
         overrides = fixed | point
-        lacking = _keys_of_other_methods(apply_overrides(base.data, overrides), overrides)
+        lacking = _keys_of_other_methods(overridden_data(base, overrides), overrides)
         used_by_key |= {key: used_by_key.get(key, False) or key not in lacking for key in overrides}
         kept = anchor_model_folders({key: value for key, value in overrides.items() if key not in lacking}, path.parent)
         experiment, unused = _without_unused(resolve(base, kept, f"{path}, in the trial {_label(point)[:200]}"))
         settings = {
             key: _value_at(experiment, key) for key in point if key not in lacking and not key.startswith(unused)
         }
-        trials.setdefault(json.dumps(experiment.model_dump(), sort_keys=True), (settings, experiment))
+        named = {"base": name} if len(bases) > 1 else {}
+        trials.setdefault(json.dumps(experiment.model_dump(), sort_keys=True), (named | settings, experiment))
     if never := [key for key, is_used in used_by_key.items() if not is_used]:
         raise UserError(f"{path}: no trial's method has the key {never[0]}; remove it, or add a method that has it")
 
     digits = len(str(len(trials) - 1))
-    named = [Trial(_folder_name(f"{n:0{digits}d}", each[0]), *each) for n, each in enumerate(trials.values())]
+    listed = [Trial(_folder_name(f"{n:0{digits}d}", each[0]), *each) for n, each in enumerate(trials.values())]
     options = SweepOptions(**{name: getattr(sweep, name) for name in SweepOptions.model_fields})
-    _check_early_stopping(options.early_stopping, named, document)
-    return Grid(named, options, math.prod(map(len, axes.values())))
+    _check_early_stopping(options.early_stopping, listed, document)
+    return Grid(listed, options, len(bases) * math.prod(map(len, axes.values())))
 
 
-def _axes(grid: Mapping[str, Any], document: Document) -> dict[str, list[Any]]:
+def _base_names(patterns: list[str], document: Document) -> list[str]:
+    """A name with a star stands for the packaged experiments that match it."""
+    names = []
+    for pattern in patterns:
+        if not (matches := fnmatch.filter(packaged_experiments(), pattern) if "*" in pattern else [pattern]):
+            raise UserError(
+                f"{document.where('base')}: no packaged experiment matches {pattern}; see `helm-rllib list`"
+            )
+        names += matches
+    if not names or len(set(names)) < len(names):
+        raise UserError(f"{document.where('base')}: base must name at least one experiment, and none twice")
+    return names
+
+
+def _axes(grid: Mapping[str, Any], bases: int, document: Document) -> dict[str, list[Any]]:
     axes = flatten(grid)
     if not axes:
         raise UserError(f"{document.where('grid')}: the grid is empty; write, for example, grid: {{seed: [0, 1, 2]}}")
-    if (points := math.prod(len(values) for values in axes.values() if isinstance(values, list))) > MAX_TRIALS:
+    if (points := bases * math.prod(len(values) for values in axes.values() if isinstance(values, list))) > MAX_TRIALS:
         raise UserError(
             f"{document.where('grid')}: the grid has {points:,} points, and the limit is {MAX_TRIALS:,}; split it"
         )
@@ -143,19 +165,23 @@ def _without_unused(experiment: Experiment) -> tuple[Experiment, tuple[str, ...]
     defaults: dict[str, Any] = {}
     if not isinstance(experiment.memory, FrozenMemory):
         defaults["precision.language_model"] = Precision().language_model
+    if not any(hasattr(section, "image_encoder") for section in (experiment.memory, experiment.exploration)):
+        defaults["precision.encoder"] = Precision().encoder
     if not model_names(experiment):
-        defaults |= {"precision.encoder": Precision().encoder, "resources.device": Resources().device}
+        defaults["resources.device"] = Resources().device
         defaults |= {f"resources.pool.{name}": value for name, value in Pool().model_dump().items()}
     if not experiment.resources.env_runners:
         defaults["resources.cpus_per_runner"] = Resources().cpus_per_runner
-    return resolve(read_experiment(experiment), defaults), tuple(defaults)
+    if any(_value_at(experiment, key) != value for key, value in defaults.items()):
+        experiment = resolve(read_experiment(experiment), defaults)
+    return experiment, tuple(defaults)
 
 
 def _value_at(experiment: Experiment, key: str) -> Any:
-    value: Any = experiment.model_dump()
+    value: Any = experiment
     for part in key.split("."):
-        value = value[part]
-    return value
+        value = value[part] if isinstance(value, dict) else getattr(value, part)
+    return value.model_dump() if isinstance(value, Section) else value
 
 
 def _label(settings: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from helm_rllib.errors import suggestion
+from helm_rllib.errors import UserError, suggestion
 
 _NUMBER = re.compile(r"([-+]?(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d{1,3})?) ?([kKMB]?)")
 _MULTIPLIERS = {"": 1, "k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9}
@@ -62,6 +62,13 @@ def match_name(value: Any, choices: tuple[str, ...]) -> str:
         if re.sub(r"[-_\s]", "", text.lower()) == choice.replace("_", ""):
             return choice
     raise ValueError(f"there is no such choice; {suggestion(text, choices)}")
+
+
+def device_name(text: str) -> str:
+    try:
+        return match_name(text, ("auto", "cpu", "cuda"))
+    except ValueError as error:
+        raise UserError(f"the device is {text!r}, but {error}") from None
 
 
 def one_of(*choices: str) -> BeforeValidator:

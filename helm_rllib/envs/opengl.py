@@ -4,26 +4,16 @@ import contextlib
 import importlib
 import importlib.util
 import os
-import shutil
 import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
 
+from helm_rllib.envs.system_libraries import install_command
 from helm_rllib.errors import RunError, UserError
 
-# By package manager. Only the first line has been run.
-INSTALL_COMMANDS = {
-    "apt-get": "apt-get install -y libegl1 libgl1 libglu1-mesa libfreetype6 libegl-mesa0 libgl1-mesa-dri",
-    "dnf": "dnf install -y mesa-libEGL mesa-libGL mesa-libGLU freetype mesa-dri-drivers",
-    "pacman": "pacman -S --needed --noconfirm mesa glu freetype2",
-}
 # pyglet and MiniWorld keep their state in module globals, so one thread draws at a time.
 DRAWING = threading.RLock()
-
-
-def install_command() -> str:
-    return next((line for tool, line in INSTALL_COMMANDS.items() if shutil.which(tool)), INSTALL_COMMANDS["apt-get"])
 
 
 def prefer_egl() -> None:
@@ -53,7 +43,7 @@ def import_miniworld() -> None:
     except Exception as error:  # a missing library or driver has several kinds of error
         raise UserError(
             f"MiniWorld cannot start OpenGL ({type(error).__name__}: {error}); install the libraries with: "
-            f"sudo {install_command()}"
+            f"{install_command()}"
         ) from error
 
 

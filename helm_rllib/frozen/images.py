@@ -47,6 +47,9 @@ class ImageEncoder(nn.Module):
         self.preprocessing, self.device, self._read_out = preprocessing, device, read_out
         self.dtype = FLOAT_TYPES.get(precision, torch.float32)
         self.network = network.eval().requires_grad_(False).to(device).to(self.dtype)
+        for module in network.modules():  # frames come with their channels last, and convolutions are faster that way
+            if isinstance(module, nn.Conv2d):
+                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
         if precision == "int8":
             linear = sum(layer.weight.numel() for _, _, layer in linear_layers(network))
             if 2 * linear < sum(parameter.numel() for parameter in network.parameters()):

@@ -115,6 +115,11 @@ class Source:
             raise cannot_load(self.name, f"its {file} is not valid ({error})") from None
 
 
+def labelled(name: str) -> str:
+    """The name, for showing beside a figure."""
+    return f"{name} (random weights)" if name.startswith(RANDOM_PREFIX) else name
+
+
 def cannot_load(name: str, cause: str) -> UserError:
     return UserError(f"cannot load the model {name}: {cause}. {_ALTERNATIVES}")
 

@@ -50,11 +50,7 @@ def resume_run(out: PathLike) -> Path:
     experiment = folder.experiment()
     with locked(folder.path):
         record, checkpoint = folder.record(), newest_whole_checkpoint(folder.checkpoints)
-        if checkpoint is None and folder.rows():
-            raise UserError(
-                f"{folder.path} has metrics but no checkpoint; restore its checkpoints, or train its config.yaml "
-                "into a new folder"
-            )
+        folder.require_checkpoint()
         is_whole = checkpoint is not None and checkpoint.progress["env_steps"] >= experiment.env_steps
         if record["status"] != "stopped" and not (record["status"] == "finished" and is_whole):
             blueprint = blueprint_of(experiment, record)

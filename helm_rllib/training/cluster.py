@@ -8,7 +8,7 @@ import os
 import shutil
 import socket
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from unittest import mock
 
@@ -18,7 +18,9 @@ from ray._private import ray_constants
 from ray._private.node import Node
 
 from helm_rllib.agent.blueprint import usable_cpus
+from helm_rllib.envs.lookup import module_path
 from helm_rllib.errors import UserError
+from helm_rllib.training.process import interrupt_once, noise_to
 
 _LOCAL_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, on Linux too: the node's address is 127.0.0.1
@@ -43,6 +45,15 @@ def ray_session(logs: Path | None = None, modules: Sequence[Path] = ()) -> Itera
     else:
         with local_ray(logs):
             yield
+
+
+@contextlib.contextmanager
+def training_session(logs: Path, env_ids: Iterable[str]) -> Iterator[None]:
+    """A Ray session whose noise goes to the folder `logs`, and in which a stop signal interrupts once."""
+    modules = list(set(filter(None, map(module_path, env_ids))))
+    # The handlers are set twice, since ray.init takes SIGTERM for itself.
+    with noise_to(logs / "driver.log"), interrupt_once(), ray_session(logs / "logs", modules), interrupt_once():
+        yield
 
 
 def keep_ray_session() -> None:

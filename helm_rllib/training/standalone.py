@@ -7,13 +7,11 @@ import ray
 
 from helm_rllib.agent.blueprint import Blueprint
 from helm_rllib.agent.run_folder import RunFolder
-from helm_rllib.envs.lookup import module_path
 from helm_rllib.pool.launch import RunningPool
 from helm_rllib.training.capacity import require_capacity
-from helm_rllib.training.cluster import keep_ray_session, ray_session
+from helm_rllib.training.cluster import keep_ray_session, training_session
 from helm_rllib.training.demands import pool_demands, runner_demands, uses_pool
 from helm_rllib.training.ppo import ppo_config
-from helm_rllib.training.process import interrupt_once, noise_to
 from helm_rllib.training.progress import progress_display, say
 from helm_rllib.training.run import record_ending, training_rows
 from helm_rllib.training.wiring import Wiring, new_run_name
@@ -22,13 +20,9 @@ _KEPT: list[contextlib.ExitStack] = []
 
 
 def train_alone(folder: RunFolder, blueprint: Blueprint) -> None:
-    module = module_path(blueprint.experiment.env.id)
     try:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(noise_to(folder.ray / "driver.log"))
-            stack.enter_context(interrupt_once())
-            stack.enter_context(ray_session(folder.ray / "logs", [module] if module else []))
-            stack.enter_context(interrupt_once())  # again, since ray.init takes SIGTERM for itself
+            stack.enter_context(training_session(folder.ray, [blueprint.experiment.env.id]))
             wiring = _wire(blueprint, stack)
             show = stack.enter_context(progress_display(blueprint.experiment.env_steps))
             for row in stack.enter_context(contextlib.closing(training_rows(folder, wiring, say))):

@@ -31,6 +31,11 @@ def test_each_trial_is_the_experiment_that_set_would_give(load):
         ("grid: {memory.method: [helm_v2, none], memory.length: [4, 8, 12]}", 4),
         ("grid: {memory.method: [helm_v2, lstm], precision.language_model: [int8, float32]}", 3),
         ("set: {memory.method: none}\ngrid: {exploration.method: [none, lse_ngu], resources.pool.replicas: [1, 2]}", 3),
+        (
+            "set: {exploration.method: none}\ngrid: {memory.method: [helm, shelm], precision.encoder: [int8, float32]}",
+            3,
+        ),
+        ("grid: {memory.method: [helm, helm_v2], memory.inverse_temperature: [100, 500]}", 3),
         ("set: {memory.hidden_size: 8}\ngrid: {memory.method: [lstm, none]}", 2),
         ("grid: {env_steps: [2M, 2e6], seed: [0,1]}", 2),
         ("grid: {memory: [{method: lstm, hidden_size: 8}, {method: none}]}", 2),
@@ -87,6 +92,30 @@ def test_a_sweep_and_an_experiment_are_not_taken_for_each_other():
         load_experiment(ROOT / "tune/sweeps/default.yaml")
 
 
+def test_several_bases_are_an_axis_and_each_keeps_its_tuning(load):
+    trials = load("grid: {memory.method: [helm, lstm]}", base="[p1-minigrid-doorkey-*, p1-memory]").trials
+    assert trials[5].settings == {"base": "p1-memory", "memory.method": "lstm"}
+    assert [trial.experiment.algorithm.learning_rate for trial in trials] == [1e-4, 3e-4, 3e-4, 5e-5, 1e-4, 5e-5]
+    for base, message in [
+        ("p2-*", "no packaged experiment matches"),
+        ("[]", "at least one"),
+        ("[p1-*, p1-memory]", "twice"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            load("grid: {seed: [0]}", base=f'"{base}"' if base.startswith("p") else base)
+
+
+TRIALS = {
+    "default": 4,
+    "p1-encoders": 4 * 30,
+    "p1-grid": 15 * 3 * 48,
+    "p1-grid-helm": 15 * 4 * 48,
+    "p1-memory": 7 * 30,
+    "p1-minigrid": 6 * 9 * 30,
+    "p1-miniworld": 8 * 9 * 30,
+}
+
+
 @pytest.mark.parametrize("file", sorted(ROOT.glob("tune/sweeps/*.yaml")), ids=lambda path: path.name)
 def test_the_shipped_sweeps_are_valid(file):
-    assert len(load_grid(file).trials) > 1
+    assert len(load_grid(file).trials) == TRIALS[file.stem]

@@ -56,7 +56,7 @@ def test_spellings(load, plain, typed):
         ("resources: {pool: {replica: 1}}", "did you mean resources.pool.replicas?"),
         ("learning_rate: 1e-3", "did you mean algorithm.learning_rate?"),
         ("memory.length: 3", "write memory.length as a section"),
-        ("memory: {method: helmv3}", "did you mean helm_v2?"),
+        ("memory: {method: helm_v3}", "did you mean helm_v2?"),
         ("memory: lstm", "write memory: {method: 'lstm'}"),
         ("memory: {length: 3}", "memory.length does not apply to memory.method none"),
         ("memory:\n\tmethod: lstm", "line 3: YAML does not allow a tab"),

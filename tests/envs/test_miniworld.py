@@ -15,7 +15,9 @@ import helm_rllib
 from helm_rllib.agent.task import build_env, inspect_task
 from helm_rllib.agent.video import picture
 from helm_rllib.config.schema import Env
+from helm_rllib.envs import system_libraries
 from helm_rllib.envs.opengl import import_miniworld
+from helm_rllib.envs.system_libraries import install_command
 from helm_rllib.errors import RunError
 
 TASKS = ["CollectHealth", "FourRooms", "MazeS3Fast", "PickupObjects", "PutNext", "Sign", "TMaze", "YMaze"]
@@ -153,7 +155,35 @@ main(["train", "quickstart", "--set", "env.id=MiniWorld-TMaze-v0"])
     assert result.returncode == 2
     assert result.stderr.startswith("error: MiniWorld cannot start OpenGL")
     assert result.stderr.count("\n") == 1
-    assert "sudo " in result.stderr
+    assert install_command() in result.stderr
+
+
+@pytest.mark.parametrize(("can_install", "required"), [(True, True), (False, False), (False, True)])
+def test_setup_installs_the_libraries_or_prints_the_command(monkeypatch, capsys, can_install, required):
+    ran = []
+
+    def run(command, **_):
+        ran.append(command)
+        return subprocess.CompletedProcess(command, 0 if can_install else 1)
+
+    monkeypatch.setattr(system_libraries.subprocess, "run", run)
+    monkeypatch.setattr(system_libraries.shutil, "which", lambda tool: tool in ("apt-get", "sudo"))
+    monkeypatch.setattr(system_libraries.os, "geteuid", lambda: 1000)
+    monkeypatch.setattr(system_libraries, "missing", lambda: [] if ran and can_install else ["libGLU.so.1"])
+    assert system_libraries.main(required) == int(required and not can_install)
+    assert all(command[:2] == ["sudo", "-n"] for command in ran)  # it never waits for a password
+    assert ("sudo apt-get install -y libegl1" in capsys.readouterr().out) != can_install
+
+
+def test_torchs_optimisers_load_after_miniworld():
+    """They import Triton, which crashes the process if Mesa's LLVM came first."""
+    script = """
+import contextlib, helm_rllib
+helm_rllib.make_env("four-rooms")
+with contextlib.suppress(ImportError):
+    import triton
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_make_env_gives_a_dict_with_the_image():

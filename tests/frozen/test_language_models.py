@@ -30,7 +30,7 @@ def step_by_step(model, x, length, first=None):
 
 @torch.no_grad()
 def full_attention(name, x, length):
-    """transformers' own forward pass on the start token and x, under a banded mask that always shows the start token."""
+    """transformers' own forward pass on the start token and x, under a banded mask that always shows the former."""
     model = transformers.AutoModel.from_pretrained(
         locate(str(name), use="language").folder, attn_implementation="eager", dtype=torch.float32
     )

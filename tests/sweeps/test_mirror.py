@@ -1,11 +1,16 @@
 import itertools
+import shutil
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
 from helm_rllib.agent.checkpoints import list_checkpoints
-from helm_rllib.errors import RunError
+from helm_rllib.agent.run_folder import RunFolder
+from helm_rllib.errors import RunError, UserError
 from helm_rllib.training.sweeps import trial
 from helm_rllib.training.sweeps.mirror import Mirror, StoreActor
+from helm_rllib.training.sweeps.trial import Destination, _trial_rows
 from tests.helpers import record_of, rows_of
 
 
@@ -40,3 +45,13 @@ def test_a_failed_pull_pushes_nothing(run_copy, monkeypatch):
         pass
     assert "write" not in methods
     assert methods[-1] == "release"
+
+
+def test_a_trial_whose_checkpoints_are_gone_keeps_its_rows(run_copy):
+    folder = RunFolder(run_copy)
+    folder.update_record(status="interrupted")
+    shutil.rmtree(folder.checkpoints)
+    rows, wiring = folder.rows(), SimpleNamespace(blueprint=SimpleNamespace(experiment=folder.experiment()))
+    with mock.patch("helm_rllib.training.sweeps.trial.ask_store"), pytest.raises(UserError, match="no checkpoint"):
+        next(_trial_rows(run_copy.name, wiring, Destination(run_copy.parent, run_copy.name, "")))
+    assert folder.rows() == rows

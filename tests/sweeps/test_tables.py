@@ -30,6 +30,34 @@ def test_the_ranking_groups_seeds_and_never_averages_in_a_failure():
     assert "facebook/dinov2-small" in text
 
 
+def test_tasks_are_ranked_apart_and_then_pooled_by_their_normalised_returns():
+    def results(base, method, *scores, status="finished"):
+        experiment = load_experiment(base, {"memory.method": method})
+        for seed, score in enumerate(scores):
+            trial = Trial("name", {"base": base, "memory.method": method, "seed": seed}, experiment)
+            low, high = experiment.env.return_range
+            yield Result(trial, status, {"task_return": score, "normalised_return": (score - low) / (high - low)})
+
+    objects, maze = "p1-miniworld-pickup-objects", "p1-miniworld-maze"
+    text = ranking_text(
+        [
+            *results(objects, "lstm", 1, 2),
+            *results(objects, "helm", 4, 5),
+            *results(objects, "none", 5),
+            *results(maze, "lstm", 0.9, 1.0),
+            *results(maze, "helm", 0.0, 0.1),
+            *results(maze, "none", 1.0, status="failed"),
+        ],
+        "task_return",
+    )
+    lines = [line.split() for line in text.splitlines()]
+    assert [(line[0], line[2]) for line in lines[1:7]] == list(
+        zip("12312-", ["none", "helm", "lstm", "lstm", "helm", "none"], strict=True)
+    )
+    start = lines.index(["memory.method", "normalised_return", "trials"])
+    assert [line[:2] for line in lines[start + 1 : start + 4]] == [["lstm", "0.65"], ["helm", "0.45"], ["none", "-"]]
+
+
 def test_the_script_lists_its_default_grid_without_ray(tmp_path):
     command = [sys.executable, "-X", "importtime", ROOT / "tune/sweep.py", "--dry-run"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -5,8 +5,10 @@ import pytest
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 
+from helm_rllib.config.schema import PPO, EpisodicExploration, NoExploration
 from helm_rllib.seeding import Stream, derive_seed
 from helm_rllib.training.ppo_batch import PPOBatch, advantages_of
+from helm_rllib.training.reward_scale import DiscountedReturns, RunningMoments
 from tests.helpers import WALK, tiny
 
 
@@ -14,15 +16,66 @@ def learner_of(trainer):
     return trainer.algorithm.learner_group._learner
 
 
-def batch_of(trainer, episodes, length=1, scale=0.0):
+def batch_of(trainer, episodes, length=1, scale=None, **settings):
     np.random.seed(0)
-    connector = PPOBatch(0.9, 0.8, length, scale, None)
+    exploration = NoExploration() if scale is None else EpisodicExploration(bonus_scale=scale)
+    connector = PPOBatch(PPO(**{"gamma": 0.9, "gae_lambda": 0.8} | settings), exploration, length)
     return connector(rl_module=learner_of(trainer).module, episodes=episodes)[DEFAULT_MODULE_ID]
 
 
 def test_advantages_by_hand():
     # The errors are 1 + 0.5 * 2 - 1 = 1 and 0 + 0.5 * 8 - 2 = 2.
     assert advantages_of(np.array([1.0, 0.0]), np.array([1.0, 2.0]), 8.0, 0.5, 0.5).tolist() == [1.5, 2]
+
+
+def test_discounted_returns_cross_cuts_and_their_moments_pool():
+    returns, moments = DiscountedReturns(0.5), RunningMoments()
+    first = returns([("a", np.array([4.0, 0.0])), ("b", np.array([1.0]))])
+    second = returns([("c", np.array([8.0])), ("a", np.array([2.0]))])
+    assert (first.tolist(), second.tolist()) == ([4, 2, 1], [8, 3])
+    moments.add(first)
+    moments.add(second)
+    assert moments.std == pytest.approx(np.std([4, 2, 1, 8, 3]), rel=1e-3)
+
+
+def test_rewards_are_normalised_then_clipped_and_a_time_limit_may_end_the_return(models, trainer_for):
+    trainer = trainer_for(tiny(models, env=WALK, env__kwargs={"lengths": [2], "truncate": True, "reward": 10.0}))
+    episodes = [each for each in trainer.algorithm.env_runner.sample() if len(each) == 2]
+
+    def targets(**settings):
+        batch = batch_of(trainer, episodes, gae_lambda=1, bootstrap_time_limits=False, **settings)
+        return sorted(set(batch["value_targets"].double().round(decimals=2).flatten().tolist()))
+
+    assert targets() == [10, 19]
+    assert targets(normalise_rewards=True) == [2.22, 4.22]  # the returns 10 and 19 deviate by 4.5
+    assert targets(normalise_rewards=True, reward_clip=1) == [1, 1.9]
+
+
+def test_advantages_may_be_standardised_again_in_each_minibatch(models, trainer_for):
+    def loss_changes_with_scale(scope):
+        trainer = trainer_for(tiny(models, env=WALK, algorithm__standardise_advantages=scope))
+        learner, batch = learner_of(trainer), batch_of(trainer, trainer.algorithm.env_runner.sample())
+        wholes = [
+            {DEFAULT_MODULE_ID: batch | {"advantages": x}} for x in (batch["advantages"], 3 * batch["advantages"] + 1)
+        ]
+        losses = [learner.compute_losses(fwd_out=learner.module.forward_train(w), batch=w) for w in wholes]
+        return not torch.allclose(*(each[DEFAULT_MODULE_ID] for each in losses), atol=1e-4)
+
+    assert (loss_changes_with_scale("batch"), loss_changes_with_scale("minibatch")) == (True, False)
+
+
+def test_the_entropy_schedule_and_the_reward_scale_go_on_after_a_restore(models, trainer_for):
+    settings = {"algorithm__final_entropy_coefficient": 0, "algorithm__normalise_rewards": True, "env_steps": 1000}
+    experiment = tiny(models, env=WALK, **settings)
+    first = trainer_for(experiment)
+    rows = [first.iterate(), first.iterate()]
+    second = trainer_for(experiment, first.checkpoint())
+    assert learner_of(second).agent.returns.std == pytest.approx(rows[-1]["return_std"])
+    rows.append(second.iterate())
+    for row in rows:
+        assert row["entropy_coefficient"] == pytest.approx(0.01 * (1 - row["env_steps"] / 1000))
+    in_use = learner_of(second).entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID].get_current_value()
+    assert in_use == pytest.approx(rows[-1]["entropy_coefficient"])
 
 
 @pytest.mark.parametrize("stride", [1, 3])

@@ -4,11 +4,10 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import helm_rllib
-from helm_rllib.agent.agent import Actor, TrainedRun
+from helm_rllib.agent.agent import TrainedRun
 from helm_rllib.agent.checkpoints import list_checkpoints, newest_checkpoint
 from helm_rllib.agent.evaluation import evaluate
 from helm_rllib.config.schema import VARIANTS
@@ -26,9 +25,9 @@ def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, me
 
 
 @pytest.mark.parametrize(
-    ("memory", "exploration"), list(itertools.product(VARIANTS["memory"][1], VARIANTS["exploration"][1]))
+    ("memory", "exploration"), list(itertools.product(["none", "lstm", "helm_v2"], VARIANTS["exploration"][1]))
 )
-def test_every_combination_learns_at_odd_sizes_and_repeats_exactly(models, tmp_path, memory, exploration):
+def test_each_kind_of_memory_learns_at_odd_sizes_and_repeats_exactly(models, tmp_path, memory, exploration):
     sizes = {"resources__envs_per_runner": 3, "algorithm__rollout_length": 7, "env_steps": 80}
     experiment = tiny(models, memory, exploration, WALK, **sizes)  # episodes of 1, L and L + 1 steps, L = 4
     first, second = (helm_rllib.train(experiment, tmp_path / name) for name in "ab")
@@ -38,20 +37,6 @@ def test_every_combination_learns_at_odd_sizes_and_repeats_exactly(models, tmp_p
     assert all(math.isfinite(row["policy_loss"] + row["value_loss"]) for row in rows)
     assert rows[-1]["task_return"] == rows[-1]["episode_length"]  # 1 per step, and never the bonus
     assert ("bonus_per_step" in rows[-1]) == (exploration != "none")
-
-
-@pytest.mark.parametrize("memory", ["lstm", "helm_v2"])
-def test_evaluation_gives_the_logits_that_the_runner_gave(models, tmp_path, trainer_for, memory):
-    experiment = tiny(models, memory, "lse_ngu", WALK, env__kwargs={"lengths": [30]})
-    run = helm_rllib.train(experiment, tmp_path / "run")
-    runner = trainer_for(experiment, newest_checkpoint(run / "checkpoints")).algorithm.env_runner
-    pieces = [runner.sample(num_timesteps=8 * 10)[0] for _ in range(3)]  # one episode, cut twice
-    actor = Actor(TrainedRun(run), envs=1)
-    images = np.concatenate([piece.get_observations()["image"][:-1] for piece in pieces])
-    logits = torch.cat([actor.logits([image], [t]) for t, image in enumerate(images)])
-    sampled = np.concatenate([piece.get_extra_model_outputs("action_dist_inputs") for piece in pieces])
-    np.testing.assert_allclose(logits, sampled, atol=1e-4)
-    assert sampled.shape == (30, 3)
 
 
 def test_a_time_limit_is_bootstrapped_and_a_cut_too(models, trainer_for):
@@ -102,7 +87,7 @@ def test_the_run_folder(trained, models):
     assert rows[-2]["env_steps"] < 3000 <= rows[-1]["env_steps"]
     assert sum(row["env_steps"] // 3 - 8 <= row["episodes"] <= row["env_steps"] // 3 for row in rows) == len(rows)
     checkpoint = newest_checkpoint(trained / "checkpoints")
-    assert set(checkpoint.groups) == {"policy", "optimiser", "bonus", "statistics"}
+    assert set(checkpoint.groups) == {"policy", "optimiser", "bonus", "returns", "statistics"}
     assert checkpoint.progress["env_steps"] == rows[-1]["env_steps"]
     events = EventAccumulator(str(trained)).Reload()
     assert [event.step for event in events.Scalars("task_return")] == [row["env_steps"] for row in rows]

@@ -6,12 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import Any
 
 from helm_rllib.agent.run_folder import DONE, Row
 from helm_rllib.config.grids import Grid, Trial
 from helm_rllib.config.schema import model_names
+from helm_rllib.frozen.sources import labelled
+from helm_rllib.tables import cell, table
 from helm_rllib.training.demands import amounts, distinct_pools, pool_demands, total, trial_demands
+
+_TASK_KEYS = ("base", "env.id")
 
 
 @dataclass(frozen=True)
@@ -21,22 +24,12 @@ class Result:
     last_row: Row | None
 
 
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
-
-
-def _cell(value: Any) -> str:
-    """Text stays on its line, and cannot steer a terminal."""
-    return value if isinstance(value, str) and value.isprintable() else json.dumps(value)
-
-
 def plan_text(grid: Grid) -> str:
     rows = [
         (trial.name, f"{trial.experiment.env_steps:,}", amounts(total(trial_demands(trial.experiment))))
         for trial in grid.trials
     ]
-    lines = [*_table([("trial", "env steps", "needs"), *rows]), ""]
+    lines = [*table([("trial", "env steps", "needs"), *rows]), ""]
     merged = f" (of {grid.points} points; the others differ only in unused settings)" * (grid.points > len(rows))
     at_once = total([demand for trial in grid.trials for demand in trial_demands(trial.experiment)])
     lines.append(f"{len(rows)} trials{merged}; all at once they would need {amounts(at_once)}")
@@ -50,7 +43,7 @@ def plan_text(grid: Grid) -> str:
 
 def _scores(results: Sequence[Result], metric: str) -> list[float]:
     rows = (result.last_row for result in results if result.status in DONE and result.last_row)
-    return [row[metric] for row in rows if row[metric] is not None]
+    return [row[metric] for row in rows if row.get(metric) is not None]
 
 
 def _mean_and_spread(scores: Sequence[float]) -> str:
@@ -59,33 +52,70 @@ def _mean_and_spread(scores: Sequence[float]) -> str:
     return f"{fmean(scores):.4g}" + (f" +- {stdev(scores):.2g}" if len(scores) > 1 else "")
 
 
-def ranking_text(results: Sequence[Result], metric: str) -> str:
-    """A line per setting, over its seeds. Settings whose seeds all finished come before the others."""
+def _grouped(results: Sequence[Result], keys: Sequence[str]) -> list[list[Result]]:
     groups: Mapping[str, list[Result]] = defaultdict(list)
     for result in results:
-        groups[json.dumps({key: value for key, value in result.trial.settings.items() if key != "seed"})].append(result)
+        groups[json.dumps([result.trial.settings.get(key, ()) for key in keys])].append(result)
+    return list(groups.values())
+
+
+def _cells(group: Sequence[Result], keys: Sequence[str]) -> list[str]:
+    settings = group[0].trial.settings
+    return [cell(settings[key]) if key in settings else "-" for key in keys]
+
+
+def _statuses(group: Sequence[Result]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in Counter(result.status for result in group).items())
+
+
+def _is_finished(group: Sequence[Result]) -> bool:
+    return all(result.status == "finished" for result in group)
+
+
+def interquartile_mean(scores: Sequence[float]) -> float:
+    cut = len(scores) // 4
+    return fmean(sorted(scores)[cut : len(scores) - cut])
+
+
+def _across_tasks(results: Sequence[Result], keys: Sequence[str]) -> list[str]:
+    """Only for a setting that has every score, since leaving out a hard task would flatter it."""
+    scored = []
+    for group in _grouped(results, keys):
+        scores = _scores(group, "normalised_return")
+        scored.append(
+            (interquartile_mean(scores) if _is_finished(group) and len(scores) == len(group) else None, group)
+        )
+    scored.sort(key=lambda each: math.inf if each[0] is None else -each[0])
+    rows = [(*_cells(group, keys), "-" if iqm is None else f"{iqm:.4g}", _statuses(group)) for iqm, group in scored]
+    return [
+        *table([(*keys, "normalised_return", "trials"), *rows]),
+        "",
+        "Across tasks: the interquartile mean over all tasks and seeds, for settings whose trials all finished.",
+    ]
+
+
+def ranking_text(results: Sequence[Result], metric: str) -> str:
+    """A line per setting, over its seeds, ranked within its task. Settings whose seeds all finished come first."""
     keys = list(dict.fromkeys(key for result in results for key in result.trial.settings if key != "seed"))
 
     def merit(group: list[Result]) -> tuple[bool, float]:
         scores = _scores(group, metric)
-        return all(result.status == "finished" for result in group), fmean(scores) if scores else -math.inf
+        return _is_finished(group), fmean(scores) if scores else -math.inf
 
-    rows = [("rank", *keys, "task_return", "success_rate", "seeds")]
-    for rank, group in enumerate(sorted(groups.values(), key=merit, reverse=True), start=1):
-        settings = group[0].trial.settings
-        rows.append((
-            str(rank) if _scores(group, metric) else "-",
-            *(_cell(settings[key]) if key in settings else "-" for key in keys),
-            *(_mean_and_spread(_scores(group, name)) for name in ("task_return", "success_rate")),
-            ", ".join(f"{count} {status}" for status, count in Counter(result.status for result in group).items()),
-        ))  # fmt: skip
+    rows, tasks = [("rank", *keys, "task_return", "success_rate", "seeds")], _grouped(results, _TASK_KEYS)
+    for task in tasks:
+        for rank, group in enumerate(sorted(_grouped(task, keys), key=merit, reverse=True), start=1):
+            means = (_mean_and_spread(_scores(group, name)) for name in ("task_return", "success_rate"))
+            rows.append((str(rank) if _scores(group, metric) else "-", *_cells(group, keys), *means, _statuses(group)))
     lines = [
-        *_table(rows),
+        *table(rows),
         "",
         f"Ranked by {metric} in each trial's last training episodes: mean +- deviation over seeds.",
     ]
-    if any(result.status != "finished" for result in results):
+    if not _is_finished(results):
         lines.append("A stopped trial counts with its last value; a failed or unfinished one does not count.")
+    if len(tasks) > 1 and all(result.trial.experiment.env.return_range for result in results):
+        lines += ["", *_across_tasks(results, [key for key in keys if key not in _TASK_KEYS])]
     if models := sorted({name for result in results for name in model_names(result.trial.experiment)}):
-        lines.append(f"Frozen models: {', '.join(map(_cell, models))}.")
+        lines.append(f"Frozen models: {', '.join(cell(labelled(name)) for name in models)}.")
     return "\n".join(lines)

@@ -71,6 +71,7 @@ def _trial_rows(name: str, wiring: Wiring, destination: Destination) -> Generato
             return
         if folder.experiment() != wiring.blueprint.experiment:
             raise UserError("its config.yaml differs from sweep.json; undo the edit, or resume this trial by itself")
+        folder.require_checkpoint(unless_rows=1)  # a mirror that was cut off in its first push leaves one
         published: list[Path] = []
         with (
             noise_to(folder.ray / "driver.log", "helm_rllib"),
@@ -87,9 +88,8 @@ def _trial_rows(name: str, wiring: Wiring, destination: Destination) -> Generato
 def _run_folder(name: str, destination: Destination) -> Iterator[tuple[RunFolder, Callable[[], None]]]:
     """The folder to write, and a function that makes sure that its present state is in `--out`."""
     if destination.folder and os.path.exists(destination.folder / destination.marker):
-        ask_store(
-            destination.store_actor, "release", name
-        )  # an earlier attempt may have died on a node without the disk
+        # An earlier attempt may have died on a node without the disk.
+        ask_store(destination.store_actor, "release", name)
         with locked(destination.folder / name, _LOCK_SECONDS):
             yield RunFolder(destination.folder / name), lambda: None
         return

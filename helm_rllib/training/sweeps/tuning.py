@@ -16,12 +16,11 @@ from ray import tune
 
 from helm_rllib.agent.blueprint import Blueprint
 from helm_rllib.agent.files import writing
-from helm_rllib.envs.lookup import module_path
 from helm_rllib.pool.launch import RunningPool
 from helm_rllib.training.capacity import require_capacity
-from helm_rllib.training.cluster import ray_session
+from helm_rllib.training.cluster import training_session
 from helm_rllib.training.demands import distinct_pools, pool_demands, pool_key, trial_demands
-from helm_rllib.training.process import handling_stops, interrupt_once, noise_to
+from helm_rllib.training.process import handling_stops
 from helm_rllib.training.progress import progress_text, say
 from helm_rllib.training.sweeps.early_stopping import ResumableASHA
 from helm_rllib.training.sweeps.manifest import Manifest, set_status, trial_rows
@@ -85,11 +84,7 @@ def run_trials(
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="helm-rllib-sweep-")))
         logs = store.folder / "ray" if store.folder else scratch
-        modules = {module_path(blueprint.experiment.env.id) for blueprint in blueprints.values()}
-        stack.enter_context(noise_to(logs / "driver.log"))
-        stack.enter_context(interrupt_once())
-        stack.enter_context(ray_session(logs / "logs", [module for module in modules if module]))
-        stack.enter_context(interrupt_once())  # again, since ray.init takes SIGTERM for itself
+        stack.enter_context(training_session(logs, {each.experiment.env.id for each in blueprints.values()}))
         wirings = _wire(blueprints, stack)
         begin()
         reporter = _Reporter(manifest, store.location, wirings)

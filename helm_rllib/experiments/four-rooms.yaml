@@ -1,15 +1,16 @@
-# HELMv2 on MiniWorld-TMaze on a laptop; ResNet-18 and distilgpt2 stand in for the papers' models
-env_steps: 100k
+# HELMv2 on MiniWorld-FourRooms on a laptop; ResNet-18 and distilgpt2 stand in for the papers' models
+env_steps: 250k
 env:
-  id: MiniWorld-TMaze-v0
+  id: MiniWorld-FourRooms-v0
 algorithm:
-  rollout_length: 64
+  rollout_length: 32
+  gamma: 0.97
   gae_lambda: 0.95
-  normalise_rewards: true
+  minibatches: 4
 memory:
   method: helm_v2
   image_encoder: timm/resnet18.a1_in1k
-  image_size: 64
+  image_size: 32
   language_model: distilbert/distilgpt2
   length: 16
 resources:

@@ -1,0 +1,90 @@
+"""Every memory method through a real pool, and every task of P1."""
+
+import contextlib
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import helm_rllib
+from helm_rllib.agent.agent import Actor, TrainedRun
+from helm_rllib.agent.checkpoints import newest_checkpoint
+from helm_rllib.agent.run_folder import RunFolder
+from helm_rllib.config.p1 import p1_summaries
+from helm_rllib.config.schema import VARIANTS
+from helm_rllib.errors import UserError
+from helm_rllib.pool.launch import RunningPool
+from helm_rllib.training.api import blueprint_of
+from helm_rllib.training.run import _prepare, training_rows
+from helm_rllib.training.trainer import Trainer
+from helm_rllib.training.wiring import Wiring, new_run_name
+from tests.helpers import WALK, tiny
+
+pytestmark = pytest.mark.usefixtures("local_ray")
+
+
+@pytest.fixture(scope="module")
+def pool(models, local_ray):
+    with contextlib.closing(RunningPool(tiny(models, resources__pool__replicas=1).resources, "memories")) as running:
+        yield running.address
+
+
+@pytest.mark.parametrize(
+    ("memory", "language_model", "changes"),
+    [
+        *((method, "trxl", {}) for method in VARIANTS["memory"][1]),
+        ("helm_v2", "llama", {"memory__standardise_history": False}),
+        ("shelm", "gpt2", {"memory__inverse_temperature": 30, "memory__mapping": "ridge"}),
+    ],
+)
+def test_every_method_trains_through_the_pool_and_acts_the_same_without_it(
+    models, pool, tmp_path, memory, language_model, changes
+):
+    if memory not in ("none", "lstm"):
+        changes = changes | {"memory__language_model": getattr(models, language_model)}
+    experiment = tiny(models, memory, "lse_ngu", WALK, env__kwargs={"lengths": [30]}, **changes)
+    folder, wiring = RunFolder(tmp_path), Wiring(blueprint_of(experiment), pool, new_run_name())
+    folder.create(experiment)
+    rows = list(training_rows(folder, wiring, print))
+    assert all(math.isfinite(row["policy_loss"] + row["value_loss"]) for row in rows)
+    assert rows[-1]["pool_batch_size"] == 8
+
+    run = TrainedRun(tmp_path)
+    assert ("inverse_temperature" in run.blueprint.statistics) == bool(
+        getattr(experiment.memory, "inverse_temperature", 0)
+    )
+    assert ("history_mean" in run.blueprint.statistics) == getattr(experiment.memory, "standardise_history", False)
+    start = newest_checkpoint(folder.checkpoints)
+    restored = _prepare(folder, wiring, start, print)
+    with contextlib.closing(Trainer(restored, start)) as trainer:
+        pieces = [trainer.algorithm.env_runner.sample(num_timesteps=8 * 10)[0] for _ in range(3)]  # cut twice
+    images = np.concatenate([piece.get_observations()["image"][:-1] for piece in pieces])
+    sampled = np.concatenate([piece.get_extra_model_outputs("action_dist_inputs") for piece in pieces])
+    actor = Actor(run, envs=1)
+    np.testing.assert_allclose(torch.cat([actor.logits([x], [t]) for t, x in enumerate(images)]), sampled, atol=2e-4)
+    assert sampled.shape == (30, 3)
+
+
+def test_shelm_needs_two_towers_of_one_space(models, tmp_path):
+    for changes, message in [({}, "has none"), ({"memory__text_encoder": models.clip}, "share no space")]:
+        with pytest.raises(UserError, match=message):
+            helm_rllib.train(tiny(models, "shelm", memory__image_encoder=models.encoder, **changes), tmp_path / "run")
+
+
+@pytest.mark.parametrize("name", p1_summaries())
+def test_each_task_of_p1_takes_a_gradient_step(models, trainer_for, name):
+    small = {
+        "memory.image_encoder": models.encoder,
+        "memory.language_model": models.trxl,
+        "memory.calibration_steps": 16,
+        "algorithm.rollout_length": 8,
+        "algorithm.epochs": 1,
+        "algorithm.minibatches": 2,
+        "resources.envs_per_runner": 2,
+    }
+    trainer = trainer_for(helm_rllib.load_experiment(name, small))
+    before, row = trainer.checkpoint().group("policy"), trainer.iterate()
+    assert math.isfinite(row["policy_loss"] + row["value_loss"])
+    assert not np.array_equal(trainer.checkpoint().group("policy")["actor.0.weight"], before["actor.0.weight"])
+    assert "normalised_return" in row

@@ -82,7 +82,7 @@ class _Prober:
 
 
 def _cosines(pairs: Tensor) -> Tensor:
-    return torch.cosine_similarity(*pairs.double().unbind(1), dim=-1)
+    return torch.cosine_similarity(pairs[:, 0].double(), pairs[:, 1].double(), dim=-1)
 
 
 def probe(experiment: Experiment, pair: np.ndarray, reference: np.ndarray, draws: int) -> dict[str, Any]:

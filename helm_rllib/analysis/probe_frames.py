@@ -69,7 +69,7 @@ def _shrunk(pair: np.ndarray) -> np.ndarray:
     images = [Image.fromarray(frame) for frame in pair]
     for image in images:
         image.thumbnail((_MAX_SIDE, _MAX_SIDE))
-    return np.stack(images)
+    return np.array(images)
 
 
 def _shifted_copies(pair: np.ndarray, seed: int) -> np.ndarray:

@@ -40,7 +40,7 @@ def p1_experiment(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
         if overrides.get("env.id", task["env.id"]) != task["env.id"]:
             task.pop("env.has_success", None)
         task["env.return_range"] = None  # it holds for the stock task only
-    changes = {
+    changes: dict[str, Any] = {
         "memory.method": method,
         **{f"algorithm.{key}": row[key] for key in ("learning_rate", "entropy_coefficient", "rollout_length")},
     }

@@ -1,5 +1,7 @@
 """Image encoders in timm's layout. The embedding is what the classifier would see."""
 
+from typing import Any
+
 import timm
 import torch
 from torch import nn
@@ -16,7 +18,9 @@ def image_encoder(source: Source, image_size: int | None, precision: str, device
         raise ValueError(f"timm {timm.__version__} has no architecture {config['architecture']!r}")
     arguments = {key: config[key] for key in ("num_classes", "global_pool") if key in config}
     with seeded_initialisation():
-        model = timm.create_model(config["architecture"], pretrained=False, **arguments | config.get("model_args", {}))
+        model: Any = timm.create_model(
+            config["architecture"], pretrained=False, **arguments | config.get("model_args", {})
+        )
     if not source.random:
         model.load_state_dict(read_weights(source.weights))
     model.reset_classifier(0)

@@ -26,7 +26,7 @@ class RunningMoments(nn.Module):
         share, shift = len(values) / (count + len(values)), float(values.mean()) - mean
         self.variance.copy_(torch.tensor((1 - share) * (variance + share * shift**2) + share * float(values.var())))
         self.mean.copy_(torch.tensor(mean + share * shift))
-        self.count += len(values)
+        self.count.add_(len(values))
 
 
 class DiscountedReturns:

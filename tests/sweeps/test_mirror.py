@@ -10,7 +10,6 @@ from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.training.sweeps import trial
 from helm_rllib.training.sweeps.mirror import Mirror, StoreActor
-from helm_rllib.training.sweeps.trial import Destination, _trial_rows
 from tests.helpers import record_of, rows_of
 
 
@@ -53,5 +52,5 @@ def test_a_trial_whose_checkpoints_are_gone_keeps_its_rows(run_copy):
     shutil.rmtree(folder.checkpoints)
     rows, wiring = folder.rows(), SimpleNamespace(blueprint=SimpleNamespace(experiment=folder.experiment()))
     with mock.patch("helm_rllib.training.sweeps.trial.ask_store"), pytest.raises(UserError, match="no checkpoint"):
-        next(_trial_rows(run_copy.name, wiring, Destination(run_copy.parent, run_copy.name, "")))
+        next(trial._trial_rows(run_copy.name, wiring, trial.Destination(run_copy.parent, run_copy.name, "")))
     assert folder.rows() == rows

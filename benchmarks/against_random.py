@@ -1,4 +1,4 @@
-"""`python benchmarks/against_random.py EPISODES RUN...`: each run's success beside a random policy's, on its episodes."""
+"""`python benchmarks/against_random.py EPISODES RUN...`: success beside a random policy's, on the same episodes."""
 
 import sys
 

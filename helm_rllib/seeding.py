@@ -15,6 +15,9 @@ class Stream(enum.IntEnum):
     CALIBRATION_ENV = 4
     CALIBRATION_ACTIONS = 5
     BRIDGE = 6
+    BONUS = 7
+    SHUFFLE = 8
+    REPLAY = 9
 
 
 def derive_seed(seed: int, stream: Stream, *place: int) -> int:

@@ -37,6 +37,14 @@ def trained(models, local_ray, tmp_path_factory):
     return helm_rllib.train(helpers.tiny(models, "helm_v2", "lse_ngu", env_steps=3000), out)
 
 
+@pytest.fixture(scope="session")
+def ld_run(models, local_ray, tmp_path_factory):
+    """A finished run, from which `s_ld` can shuffle captions."""
+    import helm_rllib
+
+    return helm_rllib.train(helpers.tiny(models, "none", "ld", helpers.WALK), tmp_path_factory.mktemp("runs") / "ld")
+
+
 @pytest.fixture
 def run_copy(trained, tmp_path):
     return shutil.copytree(trained, tmp_path / "copy")
@@ -90,6 +98,8 @@ def trainer_for(local_ray):
         def build(experiment, start=None):
             wiring = Wiring(blueprint_of(experiment), None, new_run_name())
             stack.callback(wiring.backend().close, wiring.name)
-            return stack.enter_context(contextlib.closing(Trainer(wiring.described().calibrated(), start)))
+            return stack.enter_context(
+                contextlib.closing(Trainer(wiring.described().calibrated().with_earlier_run(print), start))
+            )
 
         yield build

@@ -18,15 +18,21 @@ ROOT = Path(__file__).parents[1]
 VECTORS = Path(__file__).parent / "vectors"
 CUE, WALK = "tests.toy_envs:Cue-v0", "tests.toy_envs:Walk-v0"
 COMMAND = [sys.executable, "-m", "helm_rllib"]
+SMALL = {
+    "ppo": {"minibatches": 2},
+    "impala": {"batch_size": 4, "entropy_coefficient": 0.01},
+    "r2d2": {"sequence_length": 6, "burn_in": 2, "learning_starts": 64, "replay_ratio": 2, "target_update_period": 20},
+}
 
 
-def tiny_settings(models, memory="none", exploration="none", env=CUE):
+def tiny_settings(models, memory="none", exploration="none", env=CUE, algorithm="ppo"):
     """Overrides of `quickstart` that make it a run of a second or two, served in-process."""
     settings = {
         "env.id": env,
         "env_steps": 256,
         "algorithm.rollout_length": 16,
-        "algorithm.minibatches": 2,
+        "algorithm.name": algorithm,
+        **{f"algorithm.{key}": value for key, value in SMALL[algorithm].items()},
         "algorithm.learning_rate": 1e-3,
         "memory.method": memory,
         "exploration.method": exploration,
@@ -44,15 +50,18 @@ def tiny_settings(models, memory="none", exploration="none", env=CUE):
         settings |= {"memory.language_model": models.gpt2, "memory.calibration_steps": 128}
     if "image_encoder" in keys:
         settings["memory.image_encoder"] = models.clip if memory == "shelm" else models.encoder
-    if exploration != "none":
-        settings["exploration.image_encoder"] = models.encoder
+    encoders = {"image_encoder": models.encoder, "text_encoder": models.clip, "encoder": "helm_small_cnn"}
+    keys = VARIANTS["exploration"][1][exploration].model_fields
+    settings |= {f"exploration.{key}": value for key, value in encoders.items() if key in keys}
     return settings
 
 
-def tiny(models, memory="none", exploration="none", env=CUE, **changes):
+def tiny(models, memory="none", exploration="none", env=CUE, algorithm="ppo", **changes):
     """A tiny experiment. In `changes`, two underscores stand for a dot."""
     changes = {key.replace("__", "."): value for key, value in changes.items()}
-    return helm_rllib.load_experiment("quickstart", tiny_settings(models, memory, exploration, env) | changes)
+    return helm_rllib.load_experiment(
+        "quickstart", tiny_settings(models, memory, exploration, env, algorithm) | changes
+    )
 
 
 def write_experiment(path, experiment):

@@ -58,12 +58,20 @@ class Walk(gym.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.left = self.np_random.choice(self.lengths)
-        return self.np_random.choice(self.frames), {}
+        return self.show()
 
     def step(self, action):
         self.left -= 1
         over = bool(self.left == 0)
-        return self.np_random.choice(self.frames), self.reward, over and not self.truncate, over and self.truncate, {}
+        frame, info = self.show()
+        return frame, self.reward, over and not self.truncate, over and self.truncate, info
+
+    def show(self):
+        number = self.np_random.integers(6)
+        return self.frames[number], {
+            "caption": f"You can see {'a box and ' * (number % 3)}a key.",
+            "position": (number, 0.5),
+        }
 
 
 class Fixed(gym.Env):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from helm_rllib.agent.blueprint import Blueprint, in_process_backend, locate_models, revisions_in
 from helm_rllib.agent.checkpoints import newest_checkpoint
-from helm_rllib.agent.policy import Policy
+from helm_rllib.agent.policy import EVALUATION_EPSILON, Policy, epsilon_greedy
 from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.agent.task import Task
 from helm_rllib.config.values import device_name
@@ -66,7 +66,7 @@ class Actor:
         inputs["state"] = torch.where(torch.tensor(steps)[:, None] == 0, 0.0, self._state)
         logits, _, state = self._policy.step(inputs)
         self._state = self._state if state is None else state
-        return logits
+        return epsilon_greedy(logits, torch.tensor([EVALUATION_EPSILON])) if self._policy.spec.learns_q else logits
 
     def close(self) -> None:
         if self._perception:
@@ -93,7 +93,8 @@ class Agent:
     def act(self, observation: Any, *, greedy: bool = False) -> int:
         """An action for an observation of `make_env`, or for the image alone if the task's goal never changes.
 
-        It samples from the policy, as training does. Each call is one step of the agent's memory.
+        It samples from the policy, as training does; R2D2 with an epsilon of 0.001. Each call is one step of the
+        agent's memory.
         """
         [logits] = self._actor.logits([observation], [self._step])
         self._step += 1

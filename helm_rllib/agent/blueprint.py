@@ -14,10 +14,11 @@ from helm_rllib.agent.policy import PolicySpec
 from helm_rllib.agent.protocol import PIXELS, Backend, ModelInfo, Models, ModelSpec, Session
 from helm_rllib.agent.serving import FrozenServer, InProcess
 from helm_rllib.agent.task import Task
+from helm_rllib.config.algorithms import IMPALA, R2D2
+from helm_rllib.config.exploration import Bonus, CaptionEpisodic, Episodic, ImageEpisodic, Lifelong, VisualEpisodic
 from helm_rllib.config.schema import (
     AlignedMemory,
     EncoderMemory,
-    EpisodicExploration,
     Experiment,
     FrozenMemory,
     LstmMemory,
@@ -25,10 +26,12 @@ from helm_rllib.config.schema import (
 )
 from helm_rllib.envs.lookup import find_spec
 from helm_rllib.errors import UserError
+from helm_rllib.exploration.state import BonusSpec
 from helm_rllib.frozen.devices import choose_device, usable_memory
 from helm_rllib.frozen.sources import RANDOM_PREFIX, Use, locate
 from helm_rllib.frozen.weights import same_fingerprint
 from helm_rllib.memory.history import reach
+from helm_rllib.seeding import Stream, derive_seed
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,12 @@ class Blueprint:
     models: Models
     infos: dict[str, ModelInfo] = field(default_factory=dict)  # by role
     statistics: dict[str, np.ndarray] = field(default_factory=dict)  # of the bridge and the history
+    given: dict[str, np.ndarray] = field(default_factory=dict)  # the bonus's parts from an earlier run
     env_spec: EnvSpec | None = None  # the driver's registration of the env, which another process may lack
 
     @property
     def policy(self) -> PolicySpec:
-        task, memory = self.task, self.experiment.memory
+        task, memory, algorithm = self.task, self.experiment.memory, self.experiment.algorithm
         return PolicySpec(
             task.height,
             task.width,
@@ -52,6 +56,24 @@ class Blueprint:
             history_width=self.infos["language_model"].width if self.models.language_model else 0,
             lstm_width=memory.hidden_size if isinstance(memory, LstmMemory) else 0,
             skips_lstm=not isinstance(memory, LstmMemory) or memory.skip_connection,
+            gradient_steps=memory.length if isinstance(memory, LstmMemory) else 0,
+            has_bonus_value=isinstance(algorithm, IMPALA) and isinstance(self.experiment.exploration, Bonus),
+            learns_q=isinstance(algorithm, R2D2),
+        )
+
+    @property
+    def bonus(self) -> BonusSpec:
+        task, settings = self.task, self.experiment.exploration
+        factor = "pixels" if isinstance(settings, Episodic) and settings.lifelong_factor else None
+        return BonusSpec(
+            task.height,
+            task.width,
+            task.actions,
+            getattr(settings, "encoder", BonusSpec.encoder),
+            derive_seed(self.experiment.seed, Stream.BONUS),
+            controllable=isinstance(settings, VisualEpisodic),
+            lifelong=settings.predicts if isinstance(settings, Lifelong) else factor,
+            given=self.given,
         )
 
     def perception(self, backend: Backend, name: str, envs: int) -> Perception:
@@ -112,9 +134,11 @@ def locate_models(experiment: Experiment, revisions: dict[str, str | None], trai
                     "or name the text encoder that was trained with it as memory.text_encoder"
                 )
             models = replace(models, alignment_encoder=pinned(memory.text_encoder or encoder.name, "text", "float32"))
-    if training and isinstance(exploration, EpisodicExploration):
+    if training and isinstance(exploration, ImageEpisodic):
         encoder = pinned(exploration.image_encoder, "image", precision.encoder, exploration.image_size)
         models = replace(models, bonus_encoder=encoder)
+    if training and isinstance(exploration, CaptionEpisodic):
+        models = replace(models, bonus_encoder=pinned(exploration.text_encoder, "text", "float32"))
     return models
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 from helm_rllib.agent.protocol import PIXELS, ModelInfo, ModelSpec
 from helm_rllib.frozen.embedding_cache import EmbeddingCache
-from helm_rllib.frozen.images import grey_pixels
+from helm_rllib.frozen.images import ImageEncoder, grey_pixels
 from helm_rllib.frozen.language import LanguageModel
 from helm_rllib.frozen.loading import load_image_encoder, load_language_model, load_text_encoder, load_token_table
 from helm_rllib.frozen.sources import Source, cannot_load, locate
@@ -24,7 +24,7 @@ _Model = TypeVar("_Model")
 
 @dataclass
 class _Entry:
-    model: EmbeddingCache | LanguageModel | TextEncoder
+    model: EmbeddingCache | LanguageModel
     info: ModelInfo
     size: int
     tokens: TokenTable | None = None  # of a language model, once a client attends to them
@@ -60,8 +60,13 @@ class ModelStore:
             cache = EmbeddingCache(grey_pixels, self._cache_bytes)
             self._entries[spec] = _Entry(cache, ModelInfo(0, 0.0, "cpu"), self._cache_bytes)
         if spec not in self._entries:
-            encoder = load_image_encoder(self._source(spec), spec.image_size, spec.precision, self._device)
-            info = ModelInfo(encoder.width, encoder.fingerprint, self._device.type, encoder.preprocessing.size)
+            encoder: ImageEncoder | TextEncoder
+            if spec.use == "text":
+                encoder, side = load_text_encoder(self._source(spec), self._device), None
+            else:
+                encoder = load_image_encoder(self._source(spec), spec.image_size, spec.precision, self._device)
+                side = encoder.preprocessing.size
+            info = ModelInfo(encoder.width, encoder.fingerprint, self._device.type, side)
             cache = EmbeddingCache(encoder, self._cache_bytes)
             self._entries[spec] = _Entry(cache, info, _bytes_of(encoder) + self._cache_bytes)
         return _expect(self._entries[spec], spec, EmbeddingCache)
@@ -73,13 +78,6 @@ class ModelStore:
             info = ModelInfo(model.width, model.fingerprint, self._device.type, None, model.layers, *tokens)
             self._entries[spec] = _Entry(model, info, _bytes_of(model))
         return _expect(self._entries[spec], spec, LanguageModel)  # type: ignore[type-abstract]
-
-    def text_encoder(self, spec: ModelSpec) -> TextEncoder:
-        if spec not in self._entries:
-            encoder = load_text_encoder(self._source(spec), self._device)
-            info = ModelInfo(encoder.width, encoder.fingerprint, self._device.type)
-            self._entries[spec] = _Entry(encoder, info, _bytes_of(encoder))
-        return _expect(self._entries[spec], spec, TextEncoder)
 
     def tokens(self, spec: ModelSpec) -> TokenTable:
         """Those of a loaded language model. They are kept from now on."""
@@ -96,7 +94,7 @@ class ModelStore:
         if (language, mapping) not in known:
             source = locate(language.name, language.revision, "vocabulary")
             words = shared_words(locate(text.name, text.revision, text.use), source)
-            pairs = embed_pairs(words, self.text_encoder(text), load_token_table(source))
+            pairs = embed_pairs(words, self.encoder(text).encode, load_token_table(source))
             known[language, mapping] = fit_mapping(MAPPINGS[mapping], pairs.encoded, pairs.tokens).numpy()
         return known[language, mapping]
 

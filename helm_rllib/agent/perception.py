@@ -43,17 +43,33 @@ class Perception:
         )
         self._known: dict[ModelSpec | None, dict[bytes, np.ndarray]] = defaultdict(dict)
 
-    def step(self, frames: Sequence[np.ndarray], steps: Sequence[int], bonus_rows: Sequence[int] = ()) -> Percept:
-        """`steps` is each env's step number within its episode; 0 starts a new history."""
-        keys = [frame_key(frame) for frame in frames]
-        request = Request(self._session.name, np.array(steps, dtype=np.int64), keys, list(bonus_rows), {})
-        reply, models = self._exchange(request, dict(zip(keys, frames, strict=True))), self._session.models
+    def step(
+        self,
+        frames: Sequence[np.ndarray],
+        steps: Sequence[int],
+        bonus_rows: Sequence[int] = (),
+        captions: Sequence[str] | None = None,
+    ) -> Percept:
+        """`steps` is each env's step number within its episode; 0 starts a new history.
+
+        The bonus gets the embeddings of `bonus_rows`: of their captions if there are any, or else of their frames.
+        """
+        models = self._session.models
+        needs_frames = captions is None or models.memory_encoder
+        keys = [frame_key(frame) for frame in frames] if needs_frames else []
+        inputs: dict[bytes, np.ndarray | str] = dict(zip(keys, frames, strict=False))
+        wanted = {row: keys[row] if captions is None else frame_key(captions[row]) for row in bonus_rows}
+        if captions is not None:
+            inputs |= {key: captions[row] for row, key in wanted.items()}
+        request = Request(self._session.name, np.array(steps, dtype=np.int64), keys, list(wanted.values()), {})
+        is_known = not needs_frames and inputs.keys() <= self._known[models.bonus_encoder].keys()
+        reply = Reply(None, {}) if is_known else self._exchange(request, inputs)
         if reply.history is not None and self._recent.maxlen:
             self._recent.append(([self._known[models.memory_encoder][key] for key in keys], request.steps))
             while len(self._recent) > max(steps) + 1:
                 self._recent.popleft()
-        wanted = set(bonus_rows)
-        embeddings = [self._known[models.bonus_encoder][key] if row in wanted else None for row, key in enumerate(keys)]
+        known = self._known[models.bonus_encoder]
+        embeddings = [known[wanted[row]] if row in wanted else None for row in range(len(steps))]
         return Percept(None if reply.history is None else reply.history.copy(), embeddings)
 
     def close(self) -> None:
@@ -61,8 +77,8 @@ class Perception:
             self._is_open = False
             self._backend.close(self._session.name)
 
-    def _exchange(self, request: Request, frames: dict[bytes, np.ndarray]) -> Reply:
-        needs = encoder_needs(self._session.models, request.keys, request.bonus_rows)
+    def _exchange(self, request: Request, frames: dict[bytes, np.ndarray | str]) -> Reply:
+        needs = encoder_needs(self._session.models, request.keys, request.bonus_keys)
         if any(
             len(known) * next(iter(known.values())).nbytes > _MAX_KNOWN_BYTES for known in self._known.values() if known
         ):

@@ -40,7 +40,7 @@ class ModelInfo:
 class Models:
     memory_encoder: ModelSpec | None = None
     language_model: ModelSpec | None = None
-    bonus_encoder: ModelSpec | None = None
+    bonus_encoder: ModelSpec | None = None  # of frames or of captions
     alignment_encoder: ModelSpec | None = None  # a text encoder, needed only to fit the bridge
     length: int = 0
 
@@ -67,8 +67,8 @@ class Request:
     session: str
     steps: np.ndarray  # [B], each env's step number within its episode
     keys: list[bytes]  # [B], each env's frame
-    bonus_rows: list[int]  # the envs whose frames the bonus needs
-    frames: dict[bytes, np.ndarray]  # those whose embeddings the client lacks
+    bonus_keys: list[bytes]  # the frames or captions that the bonus needs
+    frames: dict[bytes, np.ndarray | str]  # those whose embeddings the client lacks
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ class Reply:
     embeddings: dict[ModelSpec, dict[bytes, np.ndarray]]  # of the request's frames; the client has the others
 
 
-def encoder_needs(models: Models, keys: list[bytes], bonus_rows: list[int]) -> dict[ModelSpec, list[bytes]]:
+def encoder_needs(models: Models, keys: list[bytes], bonus_keys: list[bytes]) -> dict[ModelSpec, list[bytes]]:
     """The frames that each encoder must embed. An encoder that serves both memory and bonus embeds them once."""
-    needs = {models.bonus_encoder: [keys[row] for row in bonus_rows], models.memory_encoder: keys}
+    needs = {models.bonus_encoder: bonus_keys, models.memory_encoder: keys}
     return {spec: wanted for spec, wanted in needs.items() if spec}
 
 

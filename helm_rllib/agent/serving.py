@@ -112,11 +112,11 @@ class FrozenServer:
         if lost := [request.session for request in requests if request.session not in self._sessions]:
             raise SessionLostError(f"the pool has no session {lost[0]}")
         sessions = [self._sessions[request.session] for request in requests]
-        needs = [encoder_needs(each.models, r.keys, r.bonus_rows) for each, r in zip(sessions, requests, strict=True)]
+        needs = [encoder_needs(each.models, r.keys, r.bonus_keys) for each, r in zip(sessions, requests, strict=True)]
         embedded = self._embed(needs, {key: frame for request in requests for key, frame in request.frames.items()})
 
         histories = self._advance(sessions, requests, embedded)
-        self._totals.update(batches=1, requests=len(requests), rows=sum(len(request.keys) for request in requests))
+        self._totals.update(batches=1, requests=len(requests), rows=sum(len(request.steps) for request in requests))
         replies = []
         for index, (session, request, need) in enumerate(zip(sessions, requests, needs, strict=True)):
             session.last_used = time.monotonic()
@@ -124,7 +124,7 @@ class FrozenServer:
             replies.append(Reply(histories.get(index), new))
         return replies
 
-    def _embed(self, needs: Sequence[dict[ModelSpec, list[bytes]]], frames: dict[bytes, np.ndarray]) -> _Embedded:
+    def _embed(self, needs: Sequence[dict[ModelSpec, list[bytes]]], frames: dict[bytes, np.ndarray | str]) -> _Embedded:
         embedded: _Embedded = {}
         for spec in {spec for need in needs for spec in need}:
             cache = self._store.encoder(spec)
@@ -158,11 +158,9 @@ class FrozenServer:
     def _load(self, models: Models, envs: int) -> int:
         """Load what is missing, and give the bytes that the histories need."""
         self._loading, size = {spec for _, spec in models}, 0
-        for spec in (models.memory_encoder, models.bonus_encoder):
+        for spec in (models.memory_encoder, models.bonus_encoder, models.alignment_encoder):
             if spec:
                 self._store.encoder(spec)
-        if models.alignment_encoder:
-            self._store.text_encoder(models.alignment_encoder)
         if models.language_model:
             model = self._store.language_model(models.language_model)
             if model.max_length is not None and models.length > model.max_length:

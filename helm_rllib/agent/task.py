@@ -1,5 +1,7 @@
 """An experiment's env, and the facts about it that shape the policy."""
 
+import contextlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -14,6 +16,7 @@ from helm_rllib.envs.goals import goal_codes
 from helm_rllib.envs.lookup import find_spec, module_path
 from helm_rllib.envs.minigrid_pixels import declares_one_mission
 from helm_rllib.envs.miniworld_scenes import stock_name
+from helm_rllib.envs.noisy_tv import NoisyTV
 from helm_rllib.errors import UserError
 
 
@@ -24,7 +27,31 @@ def make_env(experiment: ExperimentLike) -> gym.Env:
 
 def build_env(settings: Env, folder: str | None = None, spec: EnvSpec | None = None) -> gym.Env:
     spec = spec or find_spec(settings.id, folder)
-    return adapt(spec, settings.kwargs, settings.action_repeat, settings.max_episode_steps)
+    env = adapt(spec, settings.kwargs, settings.action_repeat, settings.max_episode_steps)
+    if (action := settings.noisy_tv_action) is None:
+        return env
+    if action not in env.action_space:
+        raise UserError(f"env.noisy_tv_action is {action}, but the actions of {settings.id} are {env.action_space}")
+    return NoisyTV(env, action)
+
+
+def caption_in(info: Mapping[str, Any]) -> str:
+    if not isinstance(caption := info.get("caption"), str):
+        raise UserError(f'the bonus needs text as info["caption"] at each reset and step, but the env gave {caption!r}')
+    return str(caption)
+
+
+def position_in(info: Mapping[str, Any]) -> np.ndarray:
+    with contextlib.suppress(TypeError, ValueError):
+        position = np.array(info.get("position"), np.float64).reshape(-1)
+        if position.size and np.isfinite(position).all():
+            return position
+    raise UserError(
+        f'the bonus needs numbers as info["position"] at each reset and step, but the env gave {info.get("position")!r}'
+    )
+
+
+INFO_READERS: dict[str, Callable[[Mapping[str, Any]], Any]] = {"caption": caption_in, "position": position_in}
 
 
 @dataclass(frozen=True)
@@ -57,20 +84,32 @@ class Task:
         return {"image": image}
 
 
-def inspect_task(settings: Env, folder: str | None = None) -> Task:
-    """Make the env and play a step, so that a wrong id, space or observation shows before any training."""
+def _require_in(infos: list[dict[str, Any]], entry: str, env_id: str) -> None:
+    for info in infos:
+        if entry not in info:
+            raise UserError(
+                f'this exploration.method needs {entry}s, and {env_id} gives no info["{entry}"] at each reset and '
+                "step; add it to the env, or choose a method that reads frames"
+            )
+        INFO_READERS[entry](info)
+
+
+def inspect_task(settings: Env, folder: str | None = None, reads: str | None = None) -> Task:
+    """Play a step, so that a wrong id, space, observation or entry `reads` of `info` shows before any training."""
     with build_env(settings, folder) as env:
         space = cast(gym.spaces.Dict, env.observation_space)
         may_be_fixed = declares_one_mission(env) or stock_name(env) == "Sign"
         try:
-            goals = {env.reset(seed=seed)[0].get("goal") for seed in range(8 if may_be_fixed else 1)}
-            env.step(0)
+            resets = [env.reset(seed=seed) for seed in range(8 if may_be_fixed else 1)]
+            goals, infos = {observation.get("goal") for observation, _ in resets}, [resets[0][1], env.step(0)[4]]
         except UserError:
             raise
         except Exception as error:  # the user's env may raise anything
             raise UserError(
                 f"{settings.id} fails on its first reset or step: {type(error).__name__}: {error}"
             ) from error
+        if reads:
+            _require_in(infos, reads, settings.id)
         fixed_goal = goals.pop() if may_be_fixed and len(goals) == 1 else None
         height, width, _ = cast(gym.spaces.Box, space["image"]).shape
         actions = int(cast(gym.spaces.Discrete, env.action_space).n)

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from helm_rllib.config.fields import Positive, Section, Text
 from helm_rllib.config.loading import (
     anchor_model_folders,
     overridden_data,
@@ -27,11 +28,8 @@ from helm_rllib.config.schema import (
     Experiment,
     FrozenMemory,
     Pool,
-    Positive,
     Precision,
     Resources,
-    Section,
-    Text,
     model_names,
     variant_of,
 )
@@ -170,6 +168,8 @@ def _without_unused(experiment: Experiment) -> tuple[Experiment, tuple[str, ...]
     if not model_names(experiment):
         defaults["resources.device"] = Resources().device
         defaults |= {f"resources.pool.{name}": value for name, value in Pool().model_dump().items()}
+    if not experiment.resources.learners:
+        defaults["resources.cpus_per_learner"] = Resources().cpus_per_learner
     if not experiment.resources.env_runners:
         defaults["resources.cpus_per_runner"] = Resources().cpus_per_runner
     if any(_value_at(experiment, key) != value for key, value in defaults.items()):

@@ -94,7 +94,7 @@ def _find(name: str, folder: Path) -> Path:
 
 
 def anchor_model_folders(data: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """Sections or dotted keys, with the models that are folders made absolute, so that a run opens from anywhere."""
+    """Sections or dotted keys, with the folders of models and runs made absolute, so that a run opens anywhere."""
 
     def anchored(name: Any) -> Any:
         if not isinstance(name, str) or not (plain := name.strip().removeprefix("random:")):
@@ -103,7 +103,7 @@ def anchor_model_folders(data: Mapping[str, Any], folder: Path) -> dict[str, Any
         return name.strip().removesuffix(plain) + str(path.resolve()) if os.path.isdir(path) else name
 
     result = dict(data)
-    for section, key in MODEL_KEYS:
+    for section, key in (*MODEL_KEYS, ("exploration", "source_run")):
         if (dotted := f"{section}.{key}") in result:
             result[dotted] = anchored(result[dotted])
         if isinstance(result.get(section), dict) and key in result[section]:

@@ -3,8 +3,12 @@
 import json
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
+from helm_rllib.config import exploration
+from helm_rllib.config.algorithms import IMPALA, PPO, R2D2, Algorithm
+from helm_rllib.config.exploration import Exploration
+from helm_rllib.config.fields import ImageSize, NetworkName, NonNegative, Positive, Section, Text
 from helm_rllib.config.values import Count, Number, match_name, one_of, parse_number
 
 
@@ -42,57 +46,25 @@ def _rising_pair(value: Any) -> Any:
 
 _EMPTY_IS_A_MAPPING = BeforeValidator(lambda value: {} if value is None else value)
 AnyMapping = Annotated[dict[str, Any], _EMPTY_IS_A_MAPPING]
-Positive = Annotated[Count, Field(ge=1)]
-Fraction = Annotated[Number, Field(ge=0, le=1)]
-NonNegative = Annotated[Number, Field(ge=0)]
-Text = Annotated[str, Field(min_length=1)]
-ImageSize = Annotated[Count, Field(ge=14, le=2048)] | None
+CustomResources = Annotated[dict[Text, Number], _EMPTY_IS_A_MAPPING, AfterValidator(_custom_resources)]
 GpuShare = Annotated[Literal["auto"] | float, BeforeValidator(_gpu_share)]
 InverseTemperature = Annotated[Number, Field(gt=0, le=1e9)]
 Similarity = Annotated[str, one_of("cosine", "dot")]
 PrecisionName = Annotated[str, one_of("float32", "bfloat16", "float16", "int8")]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_means_defaults(cls, data: Any) -> Any:
-        return {} if data is None else data
-
-
 class Env(Section):
     id: Text
-    kwargs: Annotated[AnyMapping, AfterValidator(_plain_json)] = {}
+    kwargs: Annotated[AnyMapping, AfterValidator(_plain_json)] = Field(default_factory=dict)
     action_repeat: Annotated[Positive, Field(le=1000)] = 1
     max_episode_steps: Positive | None = None
     has_success: bool | None = None
     return_range: Annotated[list[float] | None, BeforeValidator(_rising_pair)] = None
-
-
-class PPO(Section):
-    name: str = "ppo"
-    learning_rate: Annotated[Number, Field(gt=0, le=1)] = 3e-4
-    rollout_length: Annotated[Positive, Field(le=100_000)] = 128
-    epochs: Annotated[Positive, Field(le=1000)] = 3
-    minibatches: Positive = 8
-    gamma: Fraction = 0.99
-    gae_lambda: Fraction = 0.99
-    clip_range: Annotated[Number, Field(gt=0, le=1)] = 0.2
-    entropy_coefficient: NonNegative = 0.01
-    final_entropy_coefficient: NonNegative | None = None
-    value_coefficient: NonNegative = 0.5
-    max_gradient_norm: Annotated[Number, Field(gt=0)] = 0.5
-    weight_decay: Fraction = 0.01
-    standardise_advantages: Annotated[str, one_of("batch", "minibatch")] = "batch"
-    normalise_rewards: bool = False
-    reward_clip: Annotated[Number, Field(gt=0)] | None = None
-    bootstrap_time_limits: bool = True
+    noisy_tv_action: Annotated[Count, Field(ge=0)] | None = None
 
 
 class Policy(Section):
-    encoder: Annotated[str, one_of("small_cnn", "helm_cnn", "helm_small_cnn")] = "small_cnn"
+    encoder: NetworkName = "small_cnn"
 
 
 class NoMemory(Section):
@@ -136,26 +108,11 @@ class AlignedMemory(EncoderMemory):
     similarity: Similarity = "cosine"
 
 
-class NoExploration(Section):
-    method: str = "none"
-
-
-class EpisodicExploration(Section):
-    method: str = "lse_ngu"
-    image_encoder: Text = "clip-vit-l-14"
-    image_size: ImageSize = None
-    bonus_scale: NonNegative = 0.01
-    decay_steps: Positive | None = None
-    stride: Positive = 8
-    neighbours: Annotated[Positive, Field(le=1000)] = 10
-    capacity: Positive = 12_000
-
-
 class Pool(Section):
     replicas: Annotated[Count, Field(ge=0, le=1024)] = 1
     gpus: GpuShare = "auto"
     placement: Annotated[str, one_of("spread", "driver")] = "spread"
-    node_resources: Annotated[dict[Text, Number], _EMPTY_IS_A_MAPPING, AfterValidator(_custom_resources)] = {}
+    node_resources: CustomResources = Field(default_factory=dict)
     threads: Annotated[Positive, Field(le=1024)] | None = None
     memory_gb: Annotated[Number, Field(gt=0)] | None = None
     cache_mb: Annotated[Number, Field(gt=0)] = 256.0
@@ -167,12 +124,23 @@ class Resources(Section):
     envs_per_runner: Annotated[Positive, Field(le=4096)] = 16
     cpus_per_runner: Annotated[Number, Field(ge=0.01, le=1)] = 1.0
     cpus_per_trial: Annotated[Number, Field(ge=0.01, le=1024)] = 1.0
+    learners: Annotated[Count, Field(ge=0, le=256)] = 0
+    cpus_per_learner: Annotated[Number, Field(ge=0.01, le=1)] = 1.0
+    gpus_per_learner: Annotated[Number, Field(ge=0, le=1)] = 0.0
     device: Annotated[str, one_of("auto", "cpu", "cuda")] = "auto"
     pool: Pool = Pool()
 
     @property
     def envs(self) -> int:
         return max(1, self.env_runners) * self.envs_per_runner
+
+    @model_validator(mode="after")
+    def _each_learner_has_its_share(self) -> Self:
+        if self.envs_per_runner % max(1, self.learners):
+            raise ValueError(f"each runner's {self.envs_per_runner} envs must divide evenly among the learners")
+        if self.learners > 1 and 0 < self.gpus_per_learner < 1:
+            raise ValueError("several learners cannot share a GPU; set gpus_per_learner to 1 or 0")
+        return self
 
 
 class Precision(Section):
@@ -191,7 +159,7 @@ class Logging(Section):
 
 # section -> (the key that picks a variant, the variants); the first is the default
 VARIANTS: dict[str, tuple[str, dict[str, type[Section]]]] = {
-    "algorithm": ("name", {"ppo": PPO}),
+    "algorithm": ("name", {"ppo": PPO, "impala": IMPALA, "r2d2": R2D2}),
     "memory": (
         "method",
         {
@@ -206,7 +174,7 @@ VARIANTS: dict[str, tuple[str, dict[str, type[Section]]]] = {
             "rand_ortho": EncoderMemory,
         },
     ),
-    "exploration": ("method", {"none": NoExploration, "lse_ngu": EpisodicExploration}),
+    "exploration": ("method", exploration.METHODS),
 }
 
 
@@ -223,10 +191,10 @@ class Experiment(Section):
     seed: Annotated[Count, Field(ge=0, lt=2**31)] = 0
     env_steps: Annotated[Positive, Field(le=10**12)] = 400_000
     env: Env
-    algorithm: PPO = PPO()
+    algorithm: SerializeAsAny[Algorithm] = PPO()
     policy: Policy = Policy()
     memory: SerializeAsAny[NoMemory | LstmMemory | FrozenMemory] = NoMemory()
-    exploration: NoExploration | EpisodicExploration = NoExploration()
+    exploration: SerializeAsAny[Exploration] = Exploration()
     resources: Resources = Resources()
     precision: Precision = Precision()
     checkpoints: Checkpoints = Checkpoints()
@@ -234,21 +202,34 @@ class Experiment(Section):
 
     @property
     def batch_size(self) -> int:
-        return self.resources.envs * self.algorithm.rollout_length
+        """Env steps in an iteration."""
+        least = self.algorithm.batch_size if isinstance(self.algorithm, IMPALA) else 0
+        return max(self.resources.envs, least) * self.algorithm.rollout_length
 
     @property
     def sequence_length(self) -> int:
-        """Steps in a row of a training batch."""
+        """Steps in a row of PPO's batch."""
         return self.memory.length if isinstance(self.memory, LstmMemory) else 1
 
     @model_validator(mode="after")
-    def _minibatches_hold_a_sequence(self) -> Self:
-        if self.batch_size // self.sequence_length < self.algorithm.minibatches:
+    def _batches_can_be_filled(self) -> Self:
+        algorithm, learners = self.algorithm, max(1, self.resources.learners)
+        if isinstance(algorithm, PPO) and self.batch_size // learners // self.sequence_length < algorithm.minibatches:
             unit = f"sequences of memory.length = {self.sequence_length}" if self.sequence_length > 1 else "parts"
             raise ValueError(
-                f"a batch of {self.batch_size} steps does not split into algorithm.minibatches = "
-                f"{self.algorithm.minibatches} {unit}; lower that, or raise algorithm.rollout_length"
+                f"a batch of {self.batch_size // learners} steps does not split into algorithm.minibatches = "
+                f"{algorithm.minibatches} {unit}; lower that, or raise algorithm.rollout_length"
             )
+        if isinstance(algorithm, R2D2):
+            if algorithm.batch_size % learners:
+                raise ValueError(f"algorithm.batch_size must divide evenly among the {learners} learners")
+            window = algorithm.burn_in + algorithm.sequence_length + algorithm.rollout_length
+            if algorithm.replay_steps < (least := 2 * self.resources.envs * window):
+                raise ValueError(
+                    f"sequences would be overwritten before they end; raise algorithm.replay_steps to {least}"
+                )
+            if algorithm.learning_starts >= self.env_steps:
+                raise ValueError(f"nothing would be learned; lower algorithm.learning_starts below {self.env_steps}")
         return self
 
 

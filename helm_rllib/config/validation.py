@@ -16,6 +16,10 @@ _BOUNDS = {
     "less_than": ("below", "lt"),
     "less_than_equal": ("at most", "le"),
 }
+_EXAMPLES = {
+    "env.id": ", as in env: {id: MiniGrid-MemoryS11-v0}",
+    "exploration.source_run": ": the folder of a run with exploration.method ld",
+}
 _EXPECTED = {
     "string_type": "it must be text",
     "string_too_short": "it must not be empty",
@@ -71,8 +75,8 @@ def validate(model: type[BaseModel], data: Any, prefix: str, locate: Locate) -> 
             owner = owner.model_fields[part].annotation
         message = _unknown_key(key.removesuffix(parts[-1]), parts[-1], list(owner.model_fields))
     elif kind == "missing":
-        message = f"{key} is missing; add it" + (", as in env: {id: MiniGrid-MemoryS11-v0}" if key == "env.id" else "")
-    elif not parts:
+        message = f"{key} is missing; add it" + _EXAMPLES.get(key, "")
+    elif not parts or (kind == "value_error" and isinstance(error["input"], dict) and key == "resources"):
         message = str(context.get("error", error["msg"]))
     else:
         if kind in _BOUNDS:

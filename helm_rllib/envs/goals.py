@@ -1,4 +1,4 @@
-"""Goals as arrays of word codes, which need no vocabulary."""
+"""Goals and captions as arrays of word codes, which need no vocabulary."""
 
 import functools
 import re
@@ -12,11 +12,17 @@ MAX_WORDS = 96
 
 
 @functools.lru_cache(maxsize=4096)
+def word_codes(text: str) -> tuple[int, ...]:
+    """A positive hash for each word or sign."""
+    return tuple(1 + zlib.crc32(word.encode()) % (2**31 - 1) for word in re.findall(r"\w+|[^\w\s]", text))
+
+
+@functools.lru_cache(maxsize=4096)
 def goal_codes(goal: str) -> np.ndarray:
-    """int32 [MAX_WORDS]: a positive hash for each word or sign, then zeros. The array is shared; do not change it."""
-    words = re.findall(r"\w+|[^\w\s]", goal)
+    """int32 [MAX_WORDS]: the word codes, then zeros. The array is shared; do not change it."""
+    words = word_codes(goal)
     if len(words) > MAX_WORDS:
         raise UserError(f"the goal {goal[:60]!r}... has {len(words)} words, and the limit is {MAX_WORDS}; shorten it")
     codes = np.zeros(MAX_WORDS, dtype=np.int32)
-    codes[: len(words)] = [1 + zlib.crc32(word.encode()) % (2**31 - 1) for word in words]
+    codes[: len(words)] = words
     return codes

@@ -10,6 +10,7 @@ from minigrid.core.mission import MissionSpace
 from minigrid.core.world_object import WorldObj
 from minigrid.minigrid_env import MiniGridEnv
 
+from helm_rllib.envs.minigrid_captions import caption_of
 from helm_rllib.envs.minigrid_views import RememberedViews
 
 TILE_SIZE = 8
@@ -62,7 +63,7 @@ def declares_one_mission(env: gym.Env) -> bool:
 
 
 class MiniGridPixels(gym.Wrapper):
-    """Gives the frames of minigrid's `RGBImgPartialObsWrapper`, the mission as the goal, and `is_success`.
+    """Gives the frames of minigrid's `RGBImgPartialObsWrapper`, the mission as the goal, and more `info`.
 
     The atlas knows stock objects only, so an env from outside minigrid is drawn by its own code.
     """
@@ -79,13 +80,16 @@ class MiniGridPixels(gym.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._observe(observation), info
+        return self._observe(observation), self._describe(observation) | info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if terminated or truncated:
             info = {"is_success": bool(terminated and float(reward) > 0), **info}
-        return self._observe(observation), reward, terminated, truncated, info
+        return self._observe(observation), reward, terminated, truncated, self._describe(observation) | info
+
+    def _describe(self, observation: dict[str, Any]) -> dict[str, Any]:
+        return {"caption": caption_of(observation["image"]), "position": np.array(self._world.agent_pos, np.float32)}
 
     def _observe(self, observation: dict[str, Any]) -> dict[str, Any]:
         image = _ATLAS.render(observation["image"]) if self._is_stock else self._world.get_pov_render(TILE_SIZE)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, SupportsFloat, cast
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from helm_rllib.envs.opengl import DRAWING, borrowed_context, is_off_screen
@@ -100,7 +101,8 @@ class OwnScene(gym.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         with self._drawing():
-            return self.env.reset(seed=seed, options=options)
+            observation, info = self.env.reset(seed=seed, options=options)
+        return observation, self._describe() | info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         with self._drawing():
@@ -108,7 +110,10 @@ class OwnScene(gym.Wrapper):
         if (terminated or truncated) and (name := stock_name(self)):
             # CollectHealth pays for survival, and has no goal.
             info = {"is_success": None if name == "CollectHealth" else terminated and float(reward) > 0, **info}
-        return observation, reward, terminated, truncated, info
+        return observation, reward, terminated, truncated, self._describe() | info
+
+    def _describe(self) -> dict[str, Any]:
+        return {"position": np.array(cast(Any, self.unwrapped).agent.pos, np.float32)[::2]}  # without the height
 
     def render(self) -> Any:
         with self._drawing():

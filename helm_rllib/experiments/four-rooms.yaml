@@ -1,5 +1,5 @@
 # HELMv2 on MiniWorld-FourRooms on a laptop; ResNet-18 and distilgpt2 stand in for the papers' models
-env_steps: 250k
+env_steps: 117k
 env:
   id: MiniWorld-FourRooms-v0
 algorithm:

@@ -1,6 +1,6 @@
 """Episodic novelty: the bonus of Never Give Up (Badia et al., 2020, algorithm 1), on given embeddings."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -86,6 +86,23 @@ class EpisodicMemory:
         return np.sort(distances.repeat(np.minimum(self._counts[rows], neighbours)))[:neighbours]
 
 
+class OneHotMemory:
+    """As `EpisodicMemory` on a one-hot code of each distinct embedding, of which there may be any number."""
+
+    def __init__(self, capacity: int) -> None:
+        self._order: deque[bytes] = deque(maxlen=capacity)
+        self._counts: Counter[bytes] = Counter()
+
+    def add(self, embedding: np.ndarray) -> None:
+        if len(self._order) == self._order.maxlen:
+            self._counts[self._order[0]] -= 1
+        self._order.append(key := embedding.tobytes())
+        self._counts[key] += 1
+
+    def nearest(self, embedding: np.ndarray, neighbours: int) -> np.ndarray:
+        return 2.0 * (np.arange(min(neighbours, len(self._order))) >= self._counts[embedding.tobytes()])
+
+
 @dataclass(frozen=True)
 class RunningMean:
     mean: float = 0.0
@@ -100,9 +117,12 @@ class RunningMean:
 class EpisodicNovelty:
     """An episodic memory per env. The memories change in place; the mean distance is passed in and out."""
 
-    def __init__(self, envs: int, neighbours: int, capacity: int, kernel: Kernel | None = None) -> None:
+    def __init__(
+        self, envs: int, neighbours: int, capacity: int, kernel: Kernel | None = None, one_hot: bool = False
+    ) -> None:
         self._neighbours, self._capacity, self._kernel = neighbours, capacity, kernel or Kernel()
-        self.memories = [EpisodicMemory(capacity) for _ in range(envs)]
+        self._kind: type[EpisodicMemory | OneHotMemory] = OneHotMemory if one_hot else EpisodicMemory
+        self.memories = [self._kind(capacity) for _ in range(envs)]
 
     def step(
         self, scale: RunningMean, embeddings: Sequence[np.ndarray | None], first: Sequence[bool]
@@ -117,7 +137,7 @@ class EpisodicNovelty:
         distances = []
         for env, (embedding, is_first) in enumerate(zip(embeddings, first, strict=True)):
             if is_first:
-                self.memories[env] = EpisodicMemory(self._capacity)
+                self.memories[env] = self._kind(self._capacity)
             if embedding is None:
                 distances.append(np.empty(0))
             else:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +14,10 @@ from helm_rllib.errors import RunError
 _ENTRY_OVERHEAD = 320  # bytes for a key, an array's header and a dictionary entry
 
 
-def frame_key(frame: np.ndarray) -> bytes:
-    """128 bits of SHA-256 over the shape and every pixel."""
+def frame_key(frame: np.ndarray | str) -> bytes:
+    """128 bits of SHA-256 over the shape and every pixel, or over a caption."""
+    if isinstance(frame, str):
+        return hashlib.sha256(b"text" + frame.encode(errors="surrogatepass")).digest()[:16]
     digest = hashlib.sha256(repr(frame.shape).encode())
     digest.update(np.ascontiguousarray(frame).data)
     return digest.digest()[:16]
@@ -23,8 +26,8 @@ def frame_key(frame: np.ndarray) -> bytes:
 class EmbeddingCache:
     """Holds at most `max_bytes`; the entry that was used longest ago goes first."""
 
-    def __init__(self, encode: Callable[[Tensor], Tensor], max_bytes: int) -> None:
-        self._encode, self._max_bytes, self._bytes = encode, max_bytes, 0
+    def __init__(self, encode: Callable[[Any], Tensor], max_bytes: int) -> None:
+        self.encode, self._max_bytes, self._bytes = encode, max_bytes, 0
         self._entries: OrderedDict[bytes, np.ndarray] = OrderedDict()
         self.lookups = self.encoded = 0
 
@@ -34,7 +37,7 @@ class EmbeddingCache:
     def __contains__(self, key: bytes) -> bool:
         return key in self._entries
 
-    def embed(self, keys: Sequence[bytes], frames: Mapping[bytes, np.ndarray]) -> dict[bytes, np.ndarray]:
+    def embed(self, keys: Sequence[bytes], frames: Mapping[bytes, Any]) -> dict[bytes, np.ndarray]:
         """The embedding [E] for each key. `frames` needs to hold only the keys that are not cached."""
         found: dict[bytes, np.ndarray] = {}
         missing: dict[tuple[int, ...], list[bytes]] = {}
@@ -43,11 +46,12 @@ class EmbeddingCache:
                 self._entries.move_to_end(key)
                 found[key] = self._entries[key]
             else:
-                missing.setdefault(frames[key].shape, []).append(key)
-        for group in missing.values():
-            embeddings = self._encode(torch.from_numpy(np.stack([frames[key] for key in group]))).cpu().numpy()
+                missing.setdefault(getattr(frames[key], "shape", ()), []).append(key)
+        for shape, group in missing.items():
+            inputs = [frames[key] for key in group]
+            embeddings = self.encode(torch.from_numpy(np.stack(inputs)) if shape else inputs).cpu().numpy()
             if not np.isfinite(embeddings).all():
-                raise RunError("the image encoder gave a value that is not finite; raise precision.encoder")
+                raise RunError("an encoder gave a value that is not finite; raise precision.encoder")
             for key, embedding in zip(group, embeddings, strict=True):
                 found[key] = self._entries[key] = embedding.copy()  # a view would keep its whole batch alive
             self.encoded += len(group)

@@ -1,5 +1,6 @@
 """The words that a text encoder and a language model share, embedded by both (P1, algorithm 1)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -8,7 +9,6 @@ from torch import Tensor
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.loading import load_vocabulary
 from helm_rllib.frozen.sources import Source
-from helm_rllib.frozen.texts import TextEncoder
 from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.frozen.vocabulary import unmarked_pieces, whole_words
 
@@ -46,7 +46,7 @@ def shared_words(text_encoder: Source, language_model: Source, pieces: bool = Fa
     return shared
 
 
-def embed_pairs(words: dict[str, int], encoder: TextEncoder, tokens: TokenTable) -> WordPairs:
+def embed_pairs(words: dict[str, int], encoder: Callable[[list[str]], Tensor], tokens: TokenTable) -> WordPairs:
     if max(words.values()) >= len(tokens):
         raise UserError(f"the language model's vocabulary names more than its {len(tokens)} tokens; mend its files")
     return WordPairs(list(words), encoder(list(words)).cpu(), tokens.rows(torch.tensor(list(words.values()))).cpu())

@@ -76,10 +76,13 @@ def blueprint_of(experiment: Experiment, record: dict[str, Any] | None = None) -
     """Check the env and fetch the models; with a run's `record`, those that the run began with."""
     record = record or {}
     require_wandb(experiment)
-    task = inspect_task(experiment.env, record.get("task", {}).get("module_folder"))
+    task = inspect_task(experiment.env, record.get("task", {}).get("module_folder"), experiment.exploration.reads)
     require_same_task(task, record)
     from helm_rllib.agent.blueprint import plan_agent, revisions_in
+    from helm_rllib.agent.earlier_runs import check_source_run
 
+    if "task" not in record:
+        check_source_run(experiment, task)
     return plan_agent(experiment, task, revisions_in(record))
 
 

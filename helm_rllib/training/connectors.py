@@ -14,16 +14,22 @@ from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
 from helm_rllib.agent.perception import Perception
 from helm_rllib.agent.policy import input_ids
-from helm_rllib.config.schema import EpisodicExploration
+from helm_rllib.config.exploration import CaptionEpisodic, Episodic, ImageEpisodic, PositionEpisodic, VisualEpisodic
 from helm_rllib.exploration.episodic import EpisodicNovelty, RunningMean
 from helm_rllib.training.module import NEXT_STATE, AgentModule
 from helm_rllib.training.wiring import Wiring
 
 BONUS = "bonus"  # per step: the raw bonus, and the sum and count of the distances behind it
+SLOT = "slot"  # of an episode's env within its runner
 _EMBEDDINGS = "bonus_embeddings"
 
 Batch = dict[str, Any]
 Episodes = list[SingleAgentEpisode]
+
+
+def _due(episodes: Episodes, stride: int) -> list[int]:
+    """The envs whose newest observation is scored. `t` counts from the episode's start; len() restarts at each cut."""
+    return [row for row, episode in enumerate(episodes) if episode.t % stride == 0]
 
 
 class PolicyInputs(ConnectorV2):
@@ -50,12 +56,15 @@ class PolicyInputs(ConnectorV2):
         observations = [dict(episode.get_observations(-1)) for episode in episodes]
         inputs = {name: np.stack([each[name] for each in observations]) for name in observations[0]}
         added = {}
+        for slot, episode in enumerate(episodes):
+            episode.custom_data[SLOT] = slot
         if blueprint.models:
-            # `t` counts from the episode's start; len() starts again at every cut.
-            steps, exploration = [episode.t for episode in episodes], blueprint.experiment.exploration
-            stride = exploration.stride if isinstance(exploration, EpisodicExploration) else None
-            rows = [row for row, step in enumerate(steps) if stride and step % stride == 0]
-            percept = self._connect(len(episodes)).step([each["image"] for each in observations], steps, rows)
+            settings, frames = blueprint.experiment.exploration, [each["image"] for each in observations]
+            rows = _due(episodes, settings.stride) if isinstance(settings, ImageEpisodic | CaptionEpisodic) else []
+            captions = (
+                [each.get_infos(-1)["caption"] for each in episodes] if isinstance(settings, CaptionEpisodic) else None
+            )
+            percept = self._connect(len(episodes)).step(frames, [episode.t for episode in episodes], rows, captions)
             shared_data[_EMBEDDINGS] = percept.bonus_embeddings
             if percept.history is not None:
                 added["history"] = percept.history
@@ -87,26 +96,52 @@ class PolicyInputs(ConnectorV2):
 class EpisodicBonus(ConnectorV2):
     """Stores each step's bonus beside its reward, never in it, so the logged return stays the task's own."""
 
-    def __init__(self, neighbours: int, capacity: int) -> None:
+    def __init__(self, settings: Episodic) -> None:
         super().__init__()
-        self._neighbours, self._capacity = neighbours, capacity
+        self._settings = settings
+        self._is_discrete = isinstance(settings, PositionEpisodic) and settings.representation == "discrete"
         self._novelty: EpisodicNovelty | None = None
         self._shared = self._scale = RunningMean()
 
     def __call__(
         self, *, rl_module: AgentModule, batch: Batch, episodes: Episodes, shared_data: dict[str, Any], **_: Any
     ) -> Batch:
-        self._novelty = self._novelty or EpisodicNovelty(len(episodes), self._neighbours, self._capacity)
-        if (shared := rl_module.bonus.get()) != self._shared:  # the learner has pooled every runner's distances
+        sizes = len(episodes), self._settings.neighbours, self._settings.capacity
+        self._novelty = self._novelty or EpisodicNovelty(*sizes, one_hot=self._is_discrete)
+        if (
+            shared := rl_module.bonus.distance_scale()
+        ) != self._shared:  # the learner has pooled every runner's distances
             self._shared = self._scale = shared
         first = [episode.t == 0 for episode in episodes]
-        self._scale, bonuses, distances = self._novelty.step(self._scale, shared_data.pop(_EMBEDDINGS), first)
+        embeddings = self._embeddings(rl_module, batch, episodes, shared_data)
+        self._scale, bonuses, distances = self._novelty.step(self._scale, embeddings, first)
         for episode, bonus, near in zip(episodes, bonuses, distances, strict=True):
             if episode.t:
                 if BONUS not in episode.extra_model_outputs:
                     episode.extra_model_outputs[BONUS] = InfiniteLookbackBuffer()
                 episode.extra_model_outputs[BONUS].append(np.array([bonus, near.sum(), len(near)]))
         return batch
+
+    def _embeddings(
+        self, module: AgentModule, batch: Batch, episodes: Episodes, shared_data: dict[str, Any]
+    ) -> list[np.ndarray | None]:
+        settings, rows = self._settings, _due(episodes, self._settings.stride)
+        if isinstance(settings, VisualEpisodic):
+            assert module.bonus.controllable
+            with torch.no_grad():
+                found = (
+                    list(module.bonus.controllable.embed(batch[Columns.OBS]["image"][rows]).cpu().numpy())
+                    if rows
+                    else []
+                )
+        elif isinstance(settings, PositionEpisodic):
+            found = [episodes[row].get_infos(-1)["position"] for row in rows]
+            if self._is_discrete:
+                found = [np.floor(position / settings.bin_size).astype(np.int64) for position in found]
+        else:
+            return list(shared_data.pop(_EMBEDDINGS))
+        by_row = dict(zip(rows, found, strict=True))
+        return [by_row.get(row) for row in range(len(episodes))]
 
 
 class OutputsToNumpy(ConnectorV2):

@@ -39,8 +39,20 @@ def runner_demands(experiment: Experiment) -> list[Demand]:
     )
 
 
+def learner_demands(experiment: Experiment, own_cpus: float = 0) -> list[Demand]:
+    """The run's own process, which gets `own_cpus`, is the learner unless there are remote ones."""
+    resources = experiment.resources
+    own, gpu = {"CPU": own_cpus} if own_cpus else {}, {"GPU": gpus} if (gpus := resources.gpus_per_learner) else {}
+    if not resources.learners:
+        return [Demand("learner", 1, own | gpu, on_driver_node=not own_cpus)] if own | gpu else []
+    remote = Demand("learner", resources.learners, {"CPU": resources.cpus_per_learner} | gpu)
+    return [Demand("trial process", 1, own), remote] if own else [remote]
+
+
 def trial_demands(experiment: Experiment) -> list[Demand]:
-    return [Demand("learner", 1, {"CPU": experiment.resources.cpus_per_trial}), *runner_demands(experiment)]
+    """In the order of RLlib's bundles."""
+    own, *learners = learner_demands(experiment, experiment.resources.cpus_per_trial)
+    return [own, *runner_demands(experiment), *learners]
 
 
 def pool_key(experiment: Experiment) -> str:

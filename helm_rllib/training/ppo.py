@@ -1,95 +1,67 @@
-"""RLlib's PPO, configured from an experiment."""
+"""RLlib's PPO loss and minibatch loop, on our batch."""
 
-import functools
 import math
-import os
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, cast
 
-from ray.rllib.algorithms.ppo import PPO, PPOConfig
-from ray.rllib.connectors.connector_v2 import ConnectorV2
-from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.algorithms import ppo
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.utils.schedules.scheduler import Scheduler
+from torch import Tensor
 
-from helm_rllib.config.schema import EpisodicExploration, Experiment
-from helm_rllib.training.connectors import EpisodicBonus, OutputsToNumpy, PolicyInputs
-from helm_rllib.training.learner import PPOLearner
-from helm_rllib.training.module import AgentModule
+from helm_rllib.config import algorithms
+from helm_rllib.config.schema import Experiment
+from helm_rllib.training.algorithm import AgentAlgorithm
+from helm_rllib.training.connectors import Batch, Episodes
+from helm_rllib.training.learner import AgentLearner
 from helm_rllib.training.ppo_batch import PPOBatch
-from helm_rllib.training.runner import RecordOutcomes, Runner, TrainingEnv
-from helm_rllib.training.wiring import Wiring
-
-# By default RLlib drops the samples of a runner that takes over 60 s, and trains on.
-# Our limit allows for a wait at a full pool, and passing it ends the run.
-MAX_SAMPLE_SECONDS = 3600.0
+from helm_rllib.training.rewards import Rewards
 
 
-class FolderlessPPO(PPO):
-    """PPO for our own runs: it makes no folder in ~/ray_results, and notes which runners were replaced."""
+class PPOLearner(AgentLearner, PPOTorchLearner):
+    def build(self) -> None:
+        super().build()
+        self._settings = cast(algorithms.PPO, self.experiment.algorithm)
+        self._batch_of = PPOBatch(self._settings, self.experiment.sequence_length)
 
-    def _setup_logdir(self) -> None:
-        self._logdir = os.getcwd()
-        self.replaced: list[int] = []
+    def batches(self, episodes: Episodes, rewards: Rewards) -> Iterator[Batch]:
+        self.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID] = Scheduler(
+            fixed_value_or_schedule=self.entropy_coefficient, framework="torch", device=self._device
+        )
+        yield self._batch_of(self.agent, episodes, rewards.total)
+        if self._settings.normalise_rewards:
+            self.log(return_std=self.agent.returns.std)
+        theirs = {"policy_loss": "policy_loss", "value_loss": "vf_loss", "entropy": "entropy"}
+        self.log(**{name: self.metrics.peek((DEFAULT_MODULE_ID, key)) for name, key in theirs.items()})
 
-    def restore_env_runners(self, env_runner_group: Any) -> list[int]:
-        restored: list[int] = super().restore_env_runners(env_runner_group)
-        self.replaced += restored
-        return restored
-
-
-def _env_to_module(wiring: Wiring, env: Any, spaces: Any, device: Any) -> list[ConnectorV2]:
-    exploration = wiring.blueprint.experiment.exploration
-    connectors: list[ConnectorV2] = [PolicyInputs(wiring, device)]
-    if isinstance(exploration, EpisodicExploration):
-        connectors.append(EpisodicBonus(exploration.neighbours, exploration.capacity))
-    return connectors
-
-
-def _learner_connector(experiment: Experiment, observation_space: Any, action_space: Any) -> ConnectorV2:
-    return PPOBatch(experiment.algorithm, experiment.exploration, experiment.sequence_length)
+    def compute_loss_for_module(self, *, batch: dict[str, Any], **kwargs: Any) -> Tensor:
+        real = batch[Columns.ADVANTAGES][batch[Columns.LOSS_MASK]]
+        if self._settings.standardise_advantages == "minibatch" and len(real) > 1:
+            batch = {**batch, Columns.ADVANTAGES: (batch[Columns.ADVANTAGES] - real.mean()) / (real.std() + 1e-8)}
+        loss: Tensor = super().compute_loss_for_module(batch=batch, **kwargs)
+        return loss
 
 
-def ppo_config(wiring: Wiring) -> PPOConfig:
-    blueprint, experiment = wiring.blueprint, wiring.blueprint.experiment
-    ppo, resources, env = experiment.algorithm, experiment.resources, experiment.env
+class PPO(AgentAlgorithm, ppo.PPO):
+    is_on_policy = True
+
+
+def ppo_config(experiment: Experiment) -> Any:
+    settings, learners = cast(algorithms.PPO, experiment.algorithm), max(1, experiment.resources.learners)
     return (
-        PPOConfig()
-        .environment(TrainingEnv, env_config={"settings": env, "task": blueprint.task, "spec": blueprint.env_spec})
-        .env_runners(
-            env_runner_cls=Runner,
-            num_env_runners=resources.env_runners,
-            num_envs_per_env_runner=resources.envs_per_runner,
-            num_cpus_per_env_runner=resources.cpus_per_runner,
-            rollout_fragment_length=ppo.rollout_length,
-            sample_timeout_s=MAX_SAMPLE_SECONDS,
-            env_to_module_connector=functools.partial(_env_to_module, wiring),
-            module_to_env_connector=lambda env, spaces: OutputsToNumpy(),
-            add_default_connectors_to_env_to_module_pipeline=False,
-            add_default_connectors_to_module_to_env_pipeline=False,
-        )
-        .learners(
-            learner_class=PPOLearner,
-            learner_connector=functools.partial(_learner_connector, experiment),
-            add_default_connectors_to_learner_pipeline=False,
-            learner_config_dict={"settings": ppo, "env_steps": experiment.env_steps},
-        )
+        ppo.PPOConfig(PPO)
+        .learners(learner_class=PPOLearner)
         .training(
-            lr=ppo.learning_rate,
-            gamma=ppo.gamma,
-            lambda_=ppo.gae_lambda,
-            train_batch_size_per_learner=experiment.batch_size,
-            minibatch_size=experiment.batch_size // experiment.sequence_length // ppo.minibatches,  # in rows
-            num_epochs=ppo.epochs,
-            clip_param=ppo.clip_range,
-            entropy_coeff=ppo.entropy_coefficient,
-            vf_loss_coeff=ppo.value_coefficient,
+            lambda_=settings.gae_lambda,
+            minibatch_size=experiment.batch_size // learners // experiment.sequence_length // settings.minibatches,
+            num_epochs=settings.epochs,
+            clip_param=settings.clip_range,
+            entropy_coeff=settings.entropy_coefficient,
+            vf_loss_coeff=settings.value_coefficient,
             vf_clip_param=math.inf,  # RLlib's default drops the gradient of every squared error above 10
             use_kl_loss=False,
             kl_coeff=0.0,
-            grad_clip=ppo.max_gradient_norm,
         )
-        .rl_module(rl_module_spec=RLModuleSpec(AgentModule, model_config={"policy": asdict(blueprint.policy)}))
-        .callbacks(RecordOutcomes)
-        .framework("torch", torch_skip_nan_gradients=True)  # skips RLlib's two checks; our learner makes its own
-        .fault_tolerance(restart_failed_env_runners=True, env_runner_health_probe_timeout_s=5.0)
-        .debugging(seed=experiment.seed, log_sys_usage=False)
     )

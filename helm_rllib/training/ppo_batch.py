@@ -6,19 +6,18 @@ epoch unshuffled.
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import torch
-from ray.rllib.connectors.connector_v2 import ConnectorV2
-from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 
 from helm_rllib.agent.policy import input_ids
-from helm_rllib.config.schema import PPO, EpisodicExploration, NoExploration
-from helm_rllib.exploration.episodic import decayed_scale
-from helm_rllib.training.connectors import BONUS, Batch, Episodes
-from helm_rllib.training.reward_scale import DiscountedReturns
+from helm_rllib.config.algorithms import PPO
+from helm_rllib.networks.moments import sums_of
+from helm_rllib.training import peers
+from helm_rllib.training.connectors import Batch, Episodes
+from helm_rllib.training.discounted_returns import DiscountedReturns
+from helm_rllib.training.module import AgentModule
 
 
 def advantages_of(
@@ -38,18 +37,14 @@ def pack(steps: Mapping[str, np.ndarray], length: int, order: np.ndarray) -> dic
     return {name: array[index] for name, array in steps.items()}
 
 
-class PPOBatch(ConnectorV2):
+class PPOBatch:
     """Episodes are laid end to end and cut into rows of `sequence_length`; `restart` marks where each begins."""
 
-    def __init__(self, settings: PPO, exploration: NoExploration | EpisodicExploration, sequence_length: int):
-        super().__init__()
-        self._settings, self._exploration, self._length = settings, exploration, sequence_length
-        self._returns = DiscountedReturns(settings.gamma)
-        self.env_steps = 0  # set by the learner before each batch
+    def __init__(self, settings: PPO, sequence_length: int):
+        self._settings, self._length, self._returns = settings, sequence_length, DiscountedReturns(settings.gamma)
 
-    def __call__(self, *, rl_module: Any, episodes: Episodes, metrics: Any = None, **_: Any) -> Batch:
-        module = rl_module[DEFAULT_MODULE_ID].unwrapped()
-        device = module.bonus.mean_distance.device
+    def __call__(self, module: AgentModule, episodes: Episodes, rewards: np.ndarray) -> Batch:
+        device, rewards = module.returns.mean.device, self._conditioned(module, episodes, rewards)
 
         def tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
             return {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
@@ -62,15 +57,11 @@ class PPOBatch(ConnectorV2):
         with torch.no_grad():
             _, last_values, _ = module.policy.step(tensors({k: np.stack([p[k][-1] for p in pieces]) for k in inputs}))
 
-        rewards, sizes = self._rewards(module, episodes)
-        if metrics:
-            metrics.log_dict({name: float(size) for name, size in sizes.items()}, key=DEFAULT_MODULE_ID, window=1)
-
         values, ends = column(Columns.VF_PREDS), np.cumsum([len(episode) for episode in episodes])
         ppo = self._settings
         finals = [
             0.0 if episode.is_terminated or (episode.is_truncated and not ppo.bootstrap_time_limits) else last
-            for episode, last in zip(episodes, last_values.tolist(), strict=True)
+            for episode, last in zip(episodes, last_values[:, 0].tolist(), strict=True)
         ]
         shares = zip(np.split(rewards, ends[:-1]), np.split(values, ends[:-1]), finals, strict=True)
         advantages = np.concatenate([advantages_of(*share, ppo.gamma, ppo.gae_lambda) for share in shares])
@@ -87,22 +78,12 @@ class PPOBatch(ConnectorV2):
         order = np.random.permutation(-(-ends[-1] // self._length))  # RLlib seeds and shuffles with this generator
         batch = pack(columns, self._length, order)
         batch[Columns.LOSS_MASK] = order[:, None] * self._length + np.arange(self._length) < ends[-1]
-        return {DEFAULT_MODULE_ID: {**tensors(batch), Columns.OBS: tensors(pack(inputs, self._length, order))}}
+        return {**tensors(batch), Columns.OBS: tensors(pack(inputs, self._length, order))}
 
-    def _rewards(self, module: Any, episodes: Episodes) -> tuple[np.ndarray, dict[str, float]]:
-        """What the learner trains on, and the sizes to log. The bonus is in the task reward's own units."""
-        rewards = np.concatenate([episode.get_rewards() for episode in episodes])
-        sizes = {"reward_per_step": rewards.mean()}
-        if isinstance(self._exploration, EpisodicExploration):
-            bonuses, sums, counts = np.concatenate([episode.get_extra_model_outputs(BONUS) for episode in episodes]).T
-            module.bonus.add(sums.sum(), int(counts.sum()))
-            scale = decayed_scale(self._exploration.bonus_scale, self._exploration.decay_steps, self.env_steps)
-            rewards = rewards + scale * bonuses
-            sizes |= {"bonus_scale": scale, "bonus_per_step": scale * bonuses.mean()}
+    def _conditioned(self, module: AgentModule, episodes: Episodes, rewards: np.ndarray) -> np.ndarray:
         if self._settings.normalise_rewards:
             pieces = np.split(rewards, np.cumsum([len(episode) for episode in episodes])[:-1])
-            module.returns.add(self._returns([(each.id_, piece) for each, piece in zip(episodes, pieces, strict=True)]))
-            rewards, sizes["return_std"] = rewards / module.returns.std, module.returns.std
-        if limit := self._settings.reward_clip:
-            rewards = rewards.clip(-limit, limit)
-        return rewards, sizes
+            returns = self._returns([(episode.id_, piece) for episode, piece in zip(episodes, pieces, strict=True)])
+            module.returns.add(peers.total(sums_of(torch.from_numpy(returns))))
+            rewards = rewards / float(module.returns.std)
+        return rewards.clip(-limit, limit) if (limit := self._settings.reward_clip) else rewards

@@ -7,8 +7,10 @@ from dataclasses import asdict, replace
 
 from helm_rllib.agent.checkpoints import Checkpoint, newest_whole_checkpoint, save_checkpoint
 from helm_rllib.agent.run_folder import Row, RunFolder
+from helm_rllib.config.algorithms import R2D2
 from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import RunError
+from helm_rllib.training.r2d2.size import entry_bytes, replay_entries
 from helm_rllib.training.tensorboard import Events
 from helm_rllib.training.trainer import Trainer
 from helm_rllib.training.wandb_log import wandb_log
@@ -66,11 +68,20 @@ def _prepare(folder: RunFolder, wiring: Wiring, start: Checkpoint | None, announ
     blueprint = wiring.blueprint
     for role, spec in blueprint.models:
         announce(f"{role.replace('_', ' ')}: {spec.name} ({spec.precision}, {blueprint.infos[role].device})")
+    if isinstance(settings := blueprint.experiment.algorithm, R2D2):
+        entries = replay_entries(blueprint.experiment, settings)
+        size = entries * entry_bytes(blueprint.policy)
+        announce(f"replay: up to {entries:,} observations and {size / 1e9:.3g} GB per learner")
+        if start and start.progress["env_steps"]:
+            announce(f"the replay is not saved; learning goes on once it has {settings.learning_starts:,} new steps")
     if start:
         blueprint.require_same_models(folder.record()["models"])
         announce(f"going on from {start.progress['env_steps']:,} env steps")
-        return replace(wiring, blueprint=replace(blueprint, statistics=start.group("statistics")))
+        return replace(
+            wiring, blueprint=replace(blueprint, statistics=start.group("statistics"), given=start.group("given"))
+        )
     folder.update_record(task=asdict(blueprint.task), models=blueprint.model_records())
+    wiring = wiring.with_earlier_run(announce)
     if not blueprint.models.language_model:
         return wiring
     announce("fitting the memory's statistics on a random policy")

@@ -11,35 +11,41 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-from helm_rllib.agent.task import Task, build_env
+from helm_rllib.agent.task import INFO_READERS, Task, build_env
+from helm_rllib.config.algorithms import R2D2
 from helm_rllib.envs.goals import MAX_WORDS
 from helm_rllib.envs.outcomes import outcome_of
 from helm_rllib.seeding import Stream, derive_seed
 from helm_rllib.training.connectors import PolicyInputs
+from helm_rllib.training.r2d2.targets import epsilon_ladder
 
 OUTCOMES = "outcomes"
 
 
 class TrainingEnv(gym.Wrapper):
-    """Observations as arrays only, and no `info` but the verdict, since RLlib stores and sends every one."""
+    """Observations as arrays, and of `info` only the verdict and what the bonus reads, since RLlib sends it all."""
 
     def __init__(self, context: Mapping[str, Any]) -> None:
         """`spec` is the driver's registration of an id that names no module, since a worker may lack it."""
         task: Task = context["task"]
         super().__init__(build_env(context["settings"], task.module_folder, context["spec"]))
-        self._task = task
+        self._task, self._reads = task, context["reads"]
         goal = {"goal": gym.spaces.Box(0, 2**31 - 1, (MAX_WORDS,), np.int32)} if task.reads_goal else {}
         image = gym.spaces.Box(0, 255, (task.height, task.width, 3), np.uint8)
         self.observation_space = gym.spaces.Dict({"image": image, **goal})
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        return self._task.policy_inputs(self.env.reset(seed=seed, options=options)[0]), {}
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._task.policy_inputs(observation), self._for_bonus(info)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         has_verdict = (terminated or truncated) and info.get("is_success") is not None
         verdict = {"is_success": bool(info["is_success"])} if has_verdict else {}
-        return self._task.policy_inputs(observation), reward, terminated, truncated, verdict
+        return self._task.policy_inputs(observation), reward, terminated, truncated, verdict | self._for_bonus(info)
+
+    def _for_bonus(self, info: dict[str, Any]) -> dict[str, Any]:
+        return {self._reads: INFO_READERS[self._reads](info)} if self._reads else {}
 
 
 class Runner(SingleAgentEnvRunner):
@@ -50,6 +56,14 @@ class Runner(SingleAgentEnvRunner):
         self.failure: str | None = None
         for connector in self._env_to_module[PolicyInputs]:
             connector.runner_index = self.worker_index or 0
+        settings = self.config.learner_config_dict["experiment"].algorithm
+        if isinstance(settings, R2D2) and self.module and not self.config.in_evaluation:
+            # Dealt out in turn, so that every runner has the whole range, and a slow one biases nothing.
+            runners = max(1, self.config.num_env_runners)
+            ladder = epsilon_ladder(
+                runners * self.config.num_envs_per_env_runner, settings.epsilon, settings.epsilon_spread
+            )
+            self.module.epsilons = ladder[max(0, (self.worker_index or 0) - 1) :: runners]
 
     def __repr__(self) -> str:
         """The dashboard shows this beside the actor."""

@@ -10,9 +10,9 @@ from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.pool.launch import RunningPool
 from helm_rllib.training.capacity import require_capacity
 from helm_rllib.training.cluster import keep_ray_session, training_session
-from helm_rllib.training.demands import pool_demands, runner_demands, uses_pool
-from helm_rllib.training.ppo import ppo_config
+from helm_rllib.training.demands import learner_demands, pool_demands, runner_demands, uses_pool
 from helm_rllib.training.progress import progress_display, say
+from helm_rllib.training.rllib_config import rllib_config
 from helm_rllib.training.run import record_ending, training_rows
 from helm_rllib.training.wiring import Wiring, new_run_name
 
@@ -42,13 +42,15 @@ def plain_config(blueprint: Blueprint) -> Any:
             stack.callback(wiring.backend().close, wiring.name)
             wiring = wiring.described().calibrated()
         _KEPT.append(stack.pop_all())
-    return ppo_config(wiring)
+    return rllib_config(wiring.with_earlier_run(say))
 
 
 def _wire(blueprint: Blueprint, stack: contextlib.ExitStack) -> Wiring:
     experiment, address = blueprint.experiment, None
     gpus = ray.cluster_resources().get("GPU", 0)
-    require_capacity(runner_demands(experiment) + pool_demands(experiment, gpus), "the run")
+    require_capacity(
+        learner_demands(experiment) + runner_demands(experiment) + pool_demands(experiment, gpus), "the run"
+    )
     if uses_pool(experiment):
         address = stack.enter_context(contextlib.closing(RunningPool(experiment.resources, "run"))).address
     return Wiring(blueprint, address, new_run_name())

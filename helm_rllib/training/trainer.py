@@ -1,22 +1,27 @@
 """One RLlib algorithm, advanced an iteration at a time, with our metrics and our checkpoints."""
 
+import contextlib
 import logging
 import math
 import time
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
-from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
+import ray
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from helm_rllib.agent.checkpoints import Checkpoint
 from helm_rllib.agent.run_folder import Row
 from helm_rllib.envs.outcomes import Outcome, summarise
-from helm_rllib.errors import RunError
+from helm_rllib.errors import RunError, UserError
 from helm_rllib.pool.metrics import rates
-from helm_rllib.training.learner import UPDATES
-from helm_rllib.training.ppo import FolderlessPPO, ppo_config
+from helm_rllib.training.algorithm import ENV_STEPS
+from helm_rllib.training.drowning import drowning
+from helm_rllib.training.learner import OURS, UPDATES
+from helm_rllib.training.rllib_config import rllib_config
 from helm_rllib.training.runner import OUTCOMES
 from helm_rllib.training.wiring import Wiring
 
@@ -24,23 +29,29 @@ WINDOW_EPISODES = 100
 MAX_DEATHS = 3  # of one runner, within the next so many iterations
 DEATH_WINDOW = 20
 MAX_STALL_SECONDS = 600.0
-_ENV_STEPS = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
-_LEARNER_METRICS = {
-    "reward_per_step": "reward_per_step",
-    "bonus_per_step": "bonus_per_step",
-    "bonus_scale": "bonus_scale",
-    "policy_loss": "policy_loss",
-    "value_loss": "vf_loss",
-    "entropy": "entropy",
-    "entropy_coefficient": "entropy_coefficient",
-    "return_std": "return_std",
-}
+_PER_UPDATE = ("policy_loss", "value_loss", "entropy", "policy_lag", "q_value")
+
+
+@contextlib.contextmanager
+def _own_errors() -> Iterator[None]:
+    """Those of a remote learner, without Ray's wrapping."""
+    try:
+        yield
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, UserError | RunError):
+            raise error.cause from None
+        raise
+    except ray.exceptions.RayActorError as error:
+        raise RunError(f"a learner's process died; go on with `helm-rllib resume` ({error})") from error
 
 
 class Trainer:
     def __init__(self, wiring: Wiring, start: Checkpoint | None) -> None:
         self._wiring = wiring
-        self.algorithm = FolderlessPPO(ppo_config(wiring))
+        config = rllib_config(wiring)
+        with _own_errors():
+            self.algorithm = config.algo_class(config)
+        self._has_warned = False
         self.progress: dict[str, Any] = {
             "env_steps": 0,
             "seconds": 0.0,
@@ -71,22 +82,29 @@ class Trainer:
         counters = self._wiring.counters()
         pool, self._pool_counters = rates(self._pool_counters, counters), counters
         totals = {
-            "env_steps": int(self.algorithm.metrics.peek(_ENV_STEPS)),
+            "env_steps": int(self.algorithm.metrics.peek(ENV_STEPS)),
             "seconds": round(before["seconds"] + time.monotonic() - started, 3),
             "learner_updates": before["learner_updates"] + int(learned[UPDATES]),
             "episodes": before["episodes"] + len(ended),
             "runner_restarts": before["runner_restarts"] + len(self._deaths[-1]),
         }
         self.progress = {**totals, "has_success": has_success, "recent_episodes": window[-WINDOW_EPISODES:]}
-        losses = {name: float(learned[key]) for name, key in _LEARNER_METRICS.items() if key in learned}
+        losses = {k: float(v) for k, v in learned[OURS].items() if learned[UPDATES] or k not in _PER_UPDATE}
         if not all(map(math.isfinite, losses.values())):
             raise RunError(f"training diverged ({losses}); lower algorithm.learning_rate or the rewards")
-        return_range = self._wiring.blueprint.experiment.env.return_range
-        return {**totals, **summarise(window, has_success, return_range), **losses, **pool}
+        experiment = self._wiring.blueprint.experiment
+        row = {**totals, **summarise(window, has_success, experiment.env.return_range), **losses, **pool}
+        if not self._has_warned and (warning := drowning(experiment, row, window)):
+            self._has_warned = True
+            logging.getLogger("helm_rllib").warning("%s", warning)
+        return row
 
     def checkpoint(self) -> Checkpoint:
-        [groups] = self._on_learner(lambda learner: learner.export_arrays())
-        return Checkpoint({**groups, "statistics": self._wiring.blueprint.statistics}, self.progress)
+        [groups], blueprint = (
+            self._on_learners(lambda learner: learner.export_arrays(), only=[0]),
+            self._wiring.blueprint,
+        )
+        return Checkpoint({**groups, "statistics": blueprint.statistics, "given": blueprint.given}, self.progress)
 
     def close(self) -> None:
         group = self.algorithm.env_runner_group
@@ -95,19 +113,21 @@ class Trainer:
         group._worker_manager.clear()
         self.algorithm.stop()
 
-    def _on_learner(self, work: Any) -> list[Any]:
-        return [result.get() for result in self.algorithm.learner_group.foreach_learner(work)]
+    def _on_learners(self, work: Any, only: list[int] | None = None) -> list[Any]:
+        results = list(self.algorithm.learner_group.foreach_learner(work, remote_actor_ids=only))
+        if not results or not all(result.ok for result in results):
+            raise RunError(f"a learner failed: {[result.get() for result in results if not result.ok]}")
+        return [result.get() for result in results]
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         algorithm, self.progress = self.algorithm, checkpoint.progress
-        self._on_learner(lambda learner: learner.import_arrays(checkpoint.groups))
+        self._on_learners(lambda learner: learner.import_arrays(checkpoint.groups))
         counter = MetricsLogger(root=False)  # as a runner would report it; RLlib's own schedules read this count
         counter.log_value(
             NUM_ENV_STEPS_SAMPLED_LIFETIME, self.progress["env_steps"], reduce="lifetime_sum", with_throughput=True
         )
         algorithm.metrics.aggregate([counter.reduce()], key=ENV_RUNNER_RESULTS)
-        weights = algorithm.learner_group.get_state(components=f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}")
-        state = {**weights[COMPONENT_LEARNER], NUM_ENV_STEPS_SAMPLED_LIFETIME: self.progress["env_steps"]}
+        state = algorithm.runner_state()
         algorithm.env_runner_group.foreach_env_runner(lambda runner: runner.set_state(state))
 
     def _train_until_progress(self) -> dict[str, Any]:
@@ -117,7 +137,7 @@ class Trainer:
         while True:
             result = self._train_once()
             self._check_runners()
-            if self.algorithm.metrics.peek(_ENV_STEPS, default=0) > self.progress["env_steps"]:
+            if self.algorithm.metrics.peek(ENV_STEPS, default=0) > self.progress["env_steps"]:
                 return result
             if time.monotonic() > deadline:
                 raise RunError(f"no env runner has sampled for {MAX_STALL_SECONDS:.0f} s; are their nodes up?")
@@ -126,7 +146,8 @@ class Trainer:
     def _train_once(self) -> dict[str, Any]:
         started, config = time.monotonic(), self.algorithm.config
         try:
-            result: dict[str, Any] = self.algorithm.train()
+            with _own_errors():
+                result: dict[str, Any] = self.algorithm.train()
         except RuntimeError as error:  # RLlib wraps an env's error in one without text
             cause = error.__cause__
             while cause and not str(cause):
@@ -148,7 +169,10 @@ class Trainer:
                     "was killed, ran out of memory, or its env crashed in native code; see Ray's worker logs"
                 )
             logging.getLogger("helm_rllib").warning("env runner %d died and was replaced", index)
-        failures = self.algorithm.env_runner_group.foreach_env_runner(
+        group = self.algorithm.env_runner_group
+        if not self._deaths[-1] and group.num_healthy_remote_workers() == group.num_remote_workers():
+            return  # asking would wait for runners that are sampling ahead
+        failures = group.foreach_env_runner(
             lambda runner: runner.failure, local_env_runner=False, healthy_only=False, timeout_seconds=5
         )
         if failure := next(filter(None, failures), None):

@@ -2,10 +2,12 @@
 
 import uuid
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from helm_rllib.agent.blueprint import Blueprint, in_process_backend
 from helm_rllib.agent.calibration import CALIBRATION_ENVS, calibrate
+from helm_rllib.agent.earlier_runs import given_arrays
 from helm_rllib.agent.protocol import Backend
 from helm_rllib.pool.client import PoolAddress
 
@@ -49,6 +51,9 @@ class Wiring:
 
     def calibrated(self) -> "Wiring":
         return replace(self, blueprint=calibrate(self.blueprint, self.backend(), f"{self.name}calibration"))
+
+    def with_earlier_run(self, announce: Callable[[str], object]) -> "Wiring":
+        return replace(self, blueprint=replace(self.blueprint, given=given_arrays(self.blueprint, announce)))
 
     def counters(self) -> dict[str, float]:
         if self.pool:

@@ -48,13 +48,23 @@ def test_a_sequence_matches_single_steps_and_restarts_from_the_stored_state(poli
         assert_close(value, values[:, t], atol=1e-4, rtol=1e-4)
 
 
+def test_the_lstms_gradient_reaches_back_no_further_than_asked(inputs):
+    policy = Policy(PolicySpec(20, 24, 3, "small_cnn", reads_goal=False, lstm_width=4, gradient_steps=4))
+    rows = as_rows({"image": inputs["image"] / np.float32(255), "state": inputs["state"]})
+    values = policy(rows | {"image": rows["image"].requires_grad_()})[1]
+    reached = [
+        torch.autograd.grad(values[0, t], rows["image"], retain_graph=True)[0][0].flatten(1).any(1) for t in (3, 5)
+    ]
+    assert [each.nonzero().flatten().tolist() for each in reached] == [[0, 1, 2, 3], [4, 5]]
+
+
 def test_goals_differ_by_word_order_and_not_by_their_neighbours(policy):
     together = policy.goal(torch.from_numpy(GOALS))
     assert not torch.allclose(together[0], together[1])
     assert_close(policy.goal(torch.from_numpy(GOALS[:1]))[0], together[0])
 
 
-@pytest.mark.parametrize("encoder", ["small_cnn", "helm_cnn"])
+@pytest.mark.parametrize("encoder", ["small_cnn", "helm_cnn", "resnet"])
 @pytest.mark.parametrize("sides", [(4, 4), (7, 300), (84, 84), (30, 640)])
 def test_any_image_size_works(sides, encoder):
     policy = Policy(PolicySpec(*sides, 3, encoder, reads_goal=False))

@@ -1,14 +1,13 @@
-import copy
-
 import numpy as np
 import pytest
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 
-from helm_rllib.config.schema import PPO, EpisodicExploration, NoExploration
+from helm_rllib.config.algorithms import PPO
+from helm_rllib.networks.moments import RunningMoments, sums_of
 from helm_rllib.seeding import Stream, derive_seed
+from helm_rllib.training.discounted_returns import DiscountedReturns
 from helm_rllib.training.ppo_batch import PPOBatch, advantages_of
-from helm_rllib.training.reward_scale import DiscountedReturns, RunningMoments
 from tests.helpers import WALK, tiny
 
 
@@ -16,11 +15,12 @@ def learner_of(trainer):
     return trainer.algorithm.learner_group._learner
 
 
-def batch_of(trainer, episodes, length=1, scale=None, **settings):
+def batch_of(trainer, episodes, length=1, **settings):
     np.random.seed(0)
-    exploration = NoExploration() if scale is None else EpisodicExploration(bonus_scale=scale)
-    connector = PPOBatch(PPO(**{"gamma": 0.9, "gae_lambda": 0.8} | settings), exploration, length)
-    return connector(rl_module=learner_of(trainer).module, episodes=episodes)[DEFAULT_MODULE_ID]
+    rewards = np.concatenate([episode.get_rewards() for episode in episodes])
+    return PPOBatch(PPO(**{"gamma": 0.9, "gae_lambda": 0.8} | settings), length)(
+        learner_of(trainer).agent, episodes, rewards
+    )
 
 
 def test_advantages_by_hand():
@@ -33,9 +33,9 @@ def test_discounted_returns_cross_cuts_and_their_moments_pool():
     first = returns([("a", np.array([4.0, 0.0])), ("b", np.array([1.0]))])
     second = returns([("c", np.array([8.0])), ("a", np.array([2.0]))])
     assert (first.tolist(), second.tolist()) == ([4, 2, 1], [8, 3])
-    moments.add(first)
-    moments.add(second)
-    assert moments.std == pytest.approx(np.std([4, 2, 1, 8, 3]), rel=1e-3)
+    moments.add(sums_of(torch.tensor(first)))
+    moments.add(sums_of(torch.tensor(second)))
+    assert float(moments.std) == pytest.approx(np.std([4, 2, 1, 8, 3]), rel=1e-3)
 
 
 def test_rewards_are_normalised_then_clipped_and_a_time_limit_may_end_the_return(models, trainer_for):
@@ -70,7 +70,7 @@ def test_the_entropy_schedule_and_the_reward_scale_go_on_after_a_restore(models,
     first = trainer_for(experiment)
     rows = [first.iterate(), first.iterate()]
     second = trainer_for(experiment, first.checkpoint())
-    assert learner_of(second).agent.returns.std == pytest.approx(rows[-1]["return_std"])
+    assert float(learner_of(second).agent.returns.std) == pytest.approx(rows[-1]["return_std"])
     rows.append(second.iterate())
     for row in rows:
         assert row["entropy_coefficient"] == pytest.approx(0.01 * (1 - row["env_steps"] / 1000))
@@ -94,17 +94,6 @@ def test_cuts_do_not_change_the_bonuses_or_the_histories(models, trainer_for, st
     assert np.array_equal(bonuses, whole[0])
     assert np.array_equal(histories, whole[1])
     assert np.array_equal(bonuses > 0, arrivals % stride == 0)
-
-
-def test_the_bonus_reaches_the_advantages_and_scale_zero_is_no_bonus(models, trainer_for):
-    trainer = trainer_for(tiny(models, exploration="lse_ngu", env=WALK))
-    episodes = trainer.algorithm.env_runner.sample()
-    without = copy.deepcopy(episodes)
-    for episode in without:
-        del episode.extra_model_outputs["bonus"]
-    plain = batch_of(trainer, without)["advantages"]
-    assert torch.equal(batch_of(trainer, episodes, scale=0.0)["advantages"], plain)
-    assert not torch.allclose(batch_of(trainer, episodes, scale=0.1)["advantages"], plain, atol=0.01)
 
 
 def test_packed_sequences_reproduce_sampling_and_ignore_their_padding(models, trainer_for):

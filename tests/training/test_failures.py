@@ -87,8 +87,8 @@ def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed
 
     def look(trainer):
         seen["after"] = on_runners(trainer, lambda _: os.getpid())
-        seen["normalisers"] = on_runners(trainer, lambda runner: runner.module.bonus.get())
-        seen["learner's"] = trainer.algorithm.learner_group._learner.agent.bonus.get()
+        seen["normalisers"] = on_runners(trainer, lambda runner: runner.module.bonus.distance_scale())
+        seen["learner's"] = trainer.algorithm.learner_group._learner.agent.bonus.distance_scale()
         seen["slots"] = trainer._wiring.counters()["slots"]
 
     seen, sizes = {}, {"resources__env_runners": 2, "resources__cpus_per_runner": 0.5, "resources__pool__replicas": 1}
@@ -108,13 +108,14 @@ def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed
     [
         (0, {"raise_after": 40}, "the simulator fell over"),
         (1, {"raise_after": 40}, "the simulator fell over"),
-        (1, {"die_after": 3}, "died 3 times within"),
+        (1, {"die_after": 3}, "died 2 times within"),
         (1, {"hang_after": 3}, "does its env hang"),
     ],
 )
 def test_a_failing_runner_ends_the_run_with_its_cause(models, tmp_path, monkeypatch, runners, fault, cause):
+    monkeypatch.setattr("helm_rllib.training.trainer.MAX_DEATHS", 2)
     if "hang_after" in fault:
-        monkeypatch.setattr("helm_rllib.training.ppo.MAX_SAMPLE_SECONDS", 1.0)
+        monkeypatch.setattr("helm_rllib.training.rllib_config.MAX_SAMPLE_SECONDS", 1.0)
     experiment = tiny(models, env_steps=10**6, env__kwargs=fault, resources__env_runners=runners)
     with pytest.raises((RunError, OSError), match=cause):
         helm_rllib.train(experiment, tmp_path / "run")
@@ -183,7 +184,11 @@ def test_a_restore_gives_the_learner_and_every_runner_the_saved_state(models, tr
     saved = newest_checkpoint(trained / "checkpoints")
     trainer = trainer_for(tiny(models, "helm_v2", "lse_ngu", resources__env_runners=1), saved)
     np.testing.assert_equal(trainer.checkpoint().groups, saved.groups)
-    expected = {f"{group}.{name}": array for group in ("policy", "bonus") for name, array in saved.group(group).items()}
+    expected = {
+        f"{group}.{name}": array
+        for group in ("policy", "bonus", "returns")
+        for name, array in saved.group(group).items()
+    }
     states = trainer.algorithm.env_runner_group.foreach_env_runner(lambda runner: runner.module.get_state())
     np.testing.assert_equal(states, [expected] * 2)
     assert trainer.iterate()["success_rate"] > 0.9

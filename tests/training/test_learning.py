@@ -1,5 +1,5 @@
+import contextlib
 import itertools
-import math
 
 import gymnasium as gym
 import numpy as np
@@ -10,33 +10,30 @@ import helm_rllib
 from helm_rllib.agent.agent import TrainedRun
 from helm_rllib.agent.checkpoints import list_checkpoints, newest_checkpoint
 from helm_rllib.agent.evaluation import evaluate
-from helm_rllib.config.schema import VARIANTS
+from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.errors import RunError
-from tests.helpers import WALK, record_of, results_of, rows_of, tiny
+from helm_rllib.training.api import blueprint_of
+from helm_rllib.training.run import training_rows
+from helm_rllib.training.wiring import Wiring, new_run_name
+from tests.helpers import WALK, record_of, rows_of, tiny
 from tests.toy_envs import Fixed
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
 
+@pytest.mark.parametrize("algorithm", ["ppo", "impala", "r2d2"])
 @pytest.mark.parametrize(("memory", "low", "high"), [("helm_v2", 0.95, 1), ("lstm", 0.95, 1), ("none", 0.35, 0.65)])
-def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, memory, low, high):
-    run = helm_rllib.train(tiny(models, memory, env_steps=8000, resources__envs_per_runner=16), tmp_path / "run")
+def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, algorithm, memory, low, high):
+    """Training ends once it is solved, which takes more steps on some processors. Without memory it cannot be."""
+    changes = {"env_steps": 2000 if memory == "none" else 30_000, "resources__envs_per_runner": 16}
+    changes |= {"memory__hidden_size": 32, "memory__skip_connection": False} if memory == "lstm" else {}
+    experiment, run = tiny(models, memory, algorithm=algorithm, **changes), tmp_path
+    RunFolder(run).create(experiment)
+    wiring = Wiring(blueprint_of(experiment), None, new_run_name())
+    with contextlib.closing(training_rows(RunFolder(run), wiring, print)) as rows:
+        solved = [row["env_steps"] for row in itertools.islice((row for row in rows if row["success_rate"] > 0.95), 3)]
+    print(algorithm, memory, "solved at", solved)
     assert low <= evaluate(TrainedRun(run), episodes=200, seed=0)["success_rate"] <= high
-
-
-@pytest.mark.parametrize(
-    ("memory", "exploration"), list(itertools.product(["none", "lstm", "helm_v2"], VARIANTS["exploration"][1]))
-)
-def test_each_kind_of_memory_learns_at_odd_sizes_and_repeats_exactly(models, tmp_path, memory, exploration):
-    sizes = {"resources__envs_per_runner": 3, "algorithm__rollout_length": 7, "env_steps": 80}
-    experiment = tiny(models, memory, exploration, WALK, **sizes)  # episodes of 1, L and L + 1 steps, L = 4
-    first, second = (helm_rllib.train(experiment, tmp_path / name) for name in "ab")
-    rows = results_of(first)
-    assert rows == results_of(second)
-    assert rows[-1]["learner_updates"] >= 6 * len(rows)
-    assert all(math.isfinite(row["policy_loss"] + row["value_loss"]) for row in rows)
-    assert rows[-1]["task_return"] == rows[-1]["episode_length"]  # 1 per step, and never the bonus
-    assert ("bonus_per_step" in rows[-1]) == (exploration != "none")
 
 
 def test_a_time_limit_is_bootstrapped_and_a_cut_too(models, trainer_for):
@@ -55,15 +52,25 @@ def test_a_time_limit_is_bootstrapped_and_a_cut_too(models, trainer_for):
     assert row["success_rate"] is None
 
 
-def test_a_diverging_run_stops_and_says_so(models, tmp_path):
+@pytest.mark.parametrize("algorithm", ["ppo", "impala"])
+def test_a_diverging_run_stops_and_says_so(models, tmp_path, algorithm):
     with pytest.raises(RunError, match="diverged"):
-        helm_rllib.train(tiny(models, env=WALK, env__kwargs={"reward": 1e38}), tmp_path / "run")
+        helm_rllib.train(tiny(models, env=WALK, algorithm=algorithm, env__kwargs={"reward": 1e38}), tmp_path / "run")
     assert record_of(tmp_path / "run")["status"] == "failed"
 
 
-@pytest.mark.parametrize("env", ["MiniGrid-Fetch-5x5-N2-v0", "BabyAI-GoToLocal-v0"])
-def test_missions_train(models, tmp_path, env):
-    run = helm_rllib.train(tiny(models, "lstm", env=env), tmp_path / "run")
+@pytest.mark.parametrize(
+    ("env", "algorithm"),
+    [("MiniGrid-Fetch-5x5-N2-v0", "ppo"), ("BabyAI-GoToLocal-v0", "impala"), ("BabyAI-GoToLocal-v0", "r2d2")],
+)
+def test_p2s_agent_trains_on_missions(models, tmp_path, env, algorithm):
+    agent = {
+        "policy__encoder": "resnet",
+        "memory__skip_connection": False,
+        "env__max_episode_steps": 12,
+        "env_steps": 100,
+    }
+    run = helm_rllib.train(tiny(models, "lstm", env=env, algorithm=algorithm, **agent), tmp_path / "run")
     assert np.abs(newest_checkpoint(run / "checkpoints").group("optimiser")["goal.words.weight/exp_avg"]).max() > 0
     assert evaluate(TrainedRun(run), 2, 0)["episodes"] == 2
 
@@ -112,5 +119,5 @@ def test_algorithm_config_is_a_plain_rllib_config(models, monkeypatch, tmp_path)
         result = algorithm.train()
     finally:
         algorithm.stop()
-    assert type(algorithm) is PPO
+    assert isinstance(algorithm, PPO)
     assert result["env_runners"]["episode_len_mean"] == result["evaluation"]["env_runners"]["episode_len_mean"] == 3

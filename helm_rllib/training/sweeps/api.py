@@ -31,6 +31,10 @@ def sweep(file: PathLike, out: PathLike | None = None) -> str:
     _require_unused(store)
     manifest = Manifest(grid.trials, grid.options)
     blueprints = _blueprints(manifest, grid.trials)
+    from helm_rllib.agent.earlier_runs import check_source_run
+
+    for blueprint in blueprints.values():
+        check_source_run(blueprint.experiment, blueprint.task)
     with store.sole_writer():
         _require_unused(store)
         try:
@@ -76,12 +80,15 @@ def _require_unused(store: Store) -> None:
 def _tasks(manifest: Manifest, trials: list[Trial]) -> dict[str, Task]:
     for trial in trials:
         require_wandb(trial.experiment)
-    by_env: dict[str, Task] = {}
-    for env in (trial.experiment.env for trial in trials):
-        if (key := env.model_dump_json()) not in by_env:
-            by_env[key] = inspect_task(env, manifest.module_folders.get(env.id))
+    tasks: dict[str, Task] = {}
+    by_env: dict[tuple[str, str | None], Task] = {}
+    for trial in trials:
+        env, reads = trial.experiment.env, trial.experiment.exploration.reads
+        if (key := (env.model_dump_json(), reads)) not in by_env:
+            by_env[key] = inspect_task(env, manifest.module_folders.get(env.id), reads)
             manifest.module_folders[env.id] = by_env[key].module_folder
-    return {trial.name: by_env[trial.experiment.env.model_dump_json()] for trial in trials}
+        tasks[trial.name] = by_env[key]
+    return tasks
 
 
 def _blueprints(manifest: Manifest, trials: list[Trial]) -> dict[str, "Blueprint"]:

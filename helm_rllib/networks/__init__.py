@@ -1,0 +1,1 @@
+"""Trainable encoders, of which the policy and the bonuses each build their own."""

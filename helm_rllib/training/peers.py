@@ -1,0 +1,74 @@
+"""What several learners do together. With one learner each function does nothing."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from typing import Any
+
+import ray
+import torch
+import torch.distributed as dist
+from ray.train.torch.config import TorchConfig, _TorchBackend
+from torch import Tensor, nn
+
+
+def count() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def total(values: Tensor | Iterable[float]) -> Tensor:
+    """The sum over learners, in float64."""
+    mine = torch.as_tensor(values if isinstance(values, Tensor) else list(values), dtype=torch.float64)
+    if count() == 1:
+        return mine
+    summed = mine.to("cuda" if dist.get_backend() == "nccl" else "cpu", copy=True)
+    dist.all_reduce(summed)
+    return summed.to(mine.device)
+
+
+def average_gradients(parameters: Iterable[nn.Parameter]) -> None:
+    """In place. Torch's own wrapper expects one forward pass of the whole module per step, which no bonus gives."""
+    if count() > 1:
+        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        flat = torch.cat([gradient.flatten() for gradient in gradients]) / count()
+        dist.all_reduce(flat)
+        for gradient, part in zip(gradients, flat.split([each.numel() for each in gradients]), strict=True):
+            gradient.copy_(part.view(gradient.shape))
+
+
+def copy_from_first(module: nn.Module) -> None:
+    if count() > 1:
+        for tensor in module.state_dict().values():
+            dist.broadcast(tensor, src=0)
+
+
+def _join_on_loopback(backend: str, rank: int, count: int, file: str) -> None:
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    dist.init_process_group(backend, init_method=f"file://{file}", rank=rank, world_size=count)
+
+
+class _LoopbackBackend(_TorchBackend):
+    """Torch's usual meeting point listens on every address of the machine, and gloo on its outward one."""
+
+    share_cuda_visible_devices = False
+
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="helm-rllib-learners-")
+        backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
+        file, learners = os.path.join(self._folder.name, "meeting"), len(worker_group)
+        ray.get(
+            [
+                worker_group.execute_single_async(n, _join_on_loopback, backend, n, learners, file)
+                for n in range(learners)
+            ]
+        )
+
+
+class LoopbackConfig(TorchConfig):
+    @property
+    def backend_cls(self) -> type:
+        return _LoopbackBackend

@@ -1,0 +1,43 @@
+"""R2D2's errors and priorities."""
+
+import torch
+from torch import Tensor
+
+_EPSILON = 1e-3
+
+
+def squash(x: Tensor) -> Tensor:
+    """The value rescaling h."""
+    return x.sign() * ((x.abs() + 1).sqrt() - 1) + _EPSILON * x
+
+
+def unsquash(x: Tensor) -> Tensor:
+    """Its inverse, in a form that does not cancel in float32."""
+    w = x.abs() + 1 + _EPSILON
+    return x.sign() * ((2 * w / (1 + (1 + 4 * _EPSILON * w).sqrt())).square() - 1)
+
+
+def td_errors(
+    online: Tensor, target: Tensor, actions: Tensor, rewards: Tensor, discounts: Tensor, real: Tensor, n_step: int
+) -> Tensor:
+    """n-step double Q errors [B, T], from Q values [B, T + 1, A] and the rest [B, T].
+
+    The horizon shortens at the end of each row's real steps. Padding has the error 0.
+    """
+    with torch.no_grad():
+        returns = bootstrap = unsquash(target.gather(2, online.argmax(dim=2, keepdim=True))[..., 0])
+        for _ in range(n_step):
+            further = torch.where(real, rewards + discounts * returns[:, 1:], bootstrap[:, :-1])
+            returns = torch.cat([further, bootstrap[:, -1:]], dim=1)
+    return torch.where(real, squash(returns[:, :-1]) - online[:, :-1].gather(2, actions[..., None])[..., 0], 0)
+
+
+def priorities(errors: Tensor, real: Tensor, mix: float) -> Tensor:
+    """[B, T] -> [B]: a mix of each sequence's largest and mean error."""
+    sizes = errors.detach().abs()
+    return mix * sizes.amax(dim=1) + (1 - mix) * sizes.sum(dim=1) / real.sum(dim=1)
+
+
+def epsilon_ladder(envs: int, base: float, spread: float) -> Tensor:
+    """[envs], from `base` down to base^(1 + spread)."""
+    return torch.pow(base, 1 + spread * torch.arange(envs) / max(1, envs - 1))

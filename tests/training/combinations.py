@@ -1,0 +1,26 @@
+"""One algorithm, memory and exploration, trained for two tiny iterations."""
+
+import math
+
+from tests.helpers import WALK, tiny
+
+
+def experiment_for(models, ld_run, algorithm, memory, exploration, **changes):
+    """Episodes have 1, L and L + 1 steps for L = 4, and no size divides another."""
+    sizes = {"resources__envs_per_runner": 3, "algorithm__rollout_length": 7}
+    sizes |= {"memory__calibration_steps": 32} if memory not in ("none", "lstm") else {}
+    sizes |= {"algorithm__learning_starts": 10, "algorithm__batch_size": 4} if algorithm == "r2d2" else {}
+    sizes |= {"exploration__stride": 2} if exploration.endswith("ngu") else {}
+    sizes |= {"exploration__source_run": str(ld_run), "exploration__source_steps": 64} if exploration == "s_ld" else {}
+    return tiny(models, memory, exploration, WALK, algorithm, **sizes | changes)
+
+
+def check_a_gradient_step(trainer, exploration):
+    before = trainer.checkpoint().group("policy")
+    row = [trainer.iterate() for _ in range(2)][-1]
+    assert row["learner_updates"] > 0
+    assert all(math.isfinite(value) for value in row.values() if value is not None)
+    assert (trainer.checkpoint().group("policy")["actor.0.weight"] != before["actor.0.weight"]).any()
+    assert row["task_return"] == row["episode_length"]  # 1 per step, and never the bonus
+    assert (row.get("bonus_size", 0) > 0) == (exploration != "none")
+    return row

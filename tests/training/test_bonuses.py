@@ -1,0 +1,119 @@
+"""The bonuses within training."""
+
+import json
+import logging
+import shutil
+
+import numpy as np
+import pytest
+
+import helm_rllib
+from helm_rllib.agent.checkpoints import newest_checkpoint
+from helm_rllib.errors import UserError
+from helm_rllib.training.drowning import drowning
+from tests.helpers import CUE, WALK, rows_of, tiny
+from tests.training.combinations import experiment_for
+from tests.training.test_batches import learner_of
+
+pytestmark = pytest.mark.usefixtures("local_ray")
+
+
+def same(first, second):
+    return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)
+
+
+@pytest.mark.parametrize(("algorithm", "exploration"), [("ppo", "vis_ngu"), ("impala", "ld"), ("r2d2", "vis_rnd")])
+def test_the_bonus_reaches_the_policy_and_scale_zero_is_no_bonus(models, trainer_for, algorithm, exploration):
+    def actor(method, **changes):
+        trainer = trainer_for(experiment_for(models, None, algorithm, "none", method, **changes))
+        policy, bonus = (
+            set(part.parameters()) for part in (learner_of(trainer).agent.policy, learner_of(trainer).agent.bonus)
+        )
+        assert not policy & bonus
+        trainer.iterate()
+        return trainer.checkpoint().group("policy")["actor.3.weight"]
+
+    zero, some = (actor(exploration, exploration__bonus_scale=scale) for scale in (0, 1))
+    assert not np.allclose(zero, some, atol=1e-5)
+    if algorithm != "impala":  # whose second value head takes random numbers
+        assert np.array_equal(zero, actor("none"))
+
+
+def test_a_bonus_may_decay_be_normalised_be_the_only_reward_and_have_a_lifelong_factor(models, trainer_for):
+    def rewards(**changes):
+        changes = {f"exploration__{key}": value for key, value in ({"stride": 2, "bonus_scale": 2} | changes).items()}
+        trainer = trainer_for(tiny(models, "none", "ground_truth_ngu", WALK, **changes))
+        return learner_of(trainer).reward_source(trainer.algorithm.env_runner.sample(), env_steps=75)
+
+    plain, alone = rewards(), rewards(decay_steps=100, normalise=True, only_bonus=True)
+    scored = plain.bonus > 0
+    assert np.array_equal(plain.total, 1 + 2 * plain.bonus)
+    assert np.array_equal(alone.total, 0.5 * alone.bonus)
+    assert alone.logged["reward_per_step"] == 1
+    assert not alone.bonus[~scored].any()
+    np.testing.assert_allclose(
+        alone.bonus[scored], (plain.bonus[scored] - plain.bonus[scored].mean()) / plain.bonus[scored].std(), atol=1e-5
+    )
+    factors = rewards(lifelong_factor=True).bonus[scored] / plain.bonus[scored]
+    assert factors.min() == pytest.approx(1)
+    assert 1.3 < factors.max() <= 5
+
+
+def test_a_caption_is_encoded_once_and_the_policy_never_sees_it(models, trainer_for):
+    trainer = trainer_for(tiny(models, "none", "lang_ngu", WALK, exploration__stride=1))
+    episodes = trainer.algorithm.env_runner.sample()
+    counters = trainer._wiring.counters()
+    assert (counters["encoded"], counters["requests"] <= 3) == (3, True)
+    assert list(episodes[0].get_observations()) == ["image"]
+
+
+@pytest.mark.parametrize(
+    ("method", "entry"),
+    [("lang_ngu", "caption"), ("lang_rnd", "caption"), ("ld", "caption"), ("ground_truth_ngu", "position")],
+)
+def test_an_env_without_what_the_bonus_reads_is_refused_before_training(models, tmp_path, method, entry):
+    with pytest.raises(UserError, match=rf'gives no info\["{entry}"\]'):
+        helm_rllib.train(tiny(models, "none", method, CUE), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_controllable_state_from_an_earlier_run_stays_frozen_and_outlives_that_run(models, ld_run, tmp_path):
+    first = helm_rllib.train(tiny(models, "none", "vis_ngu", WALK), tmp_path / "first")
+    learned = {
+        k: v for k, v in newest_checkpoint(first / "checkpoints").group("bonus").items() if k.startswith("controllable")
+    }
+    second = helm_rllib.train(
+        tiny(models, "none", "vis_ngu", WALK, seed=1, exploration__source_run=str(first)), tmp_path / "b"
+    )
+    with pytest.raises(UserError, match="s_ld needs a run of ld"):
+        helm_rllib.train(experiment_for(models, first, "ppo", "none", "s_ld"), tmp_path / "c")
+    with pytest.raises(UserError, match="other frames or actions"):
+        helm_rllib.train(
+            experiment_for(models, ld_run, "ppo", "none", "s_ld", env__id="MiniGrid-Empty-5x5-v0"), tmp_path / "c"
+        )
+    shutil.rmtree(first)
+    (second / "config.yaml").write_text(
+        (second / "config.yaml").read_text().replace("env_steps: 256", "env_steps: 500")
+    )
+    helm_rllib.resume(second)
+    checkpoint = newest_checkpoint(second / "checkpoints")
+    assert same({name: checkpoint.group("bonus")[name] for name in learned}, learned)
+    assert checkpoint.progress["env_steps"] >= 500
+    assert "controllable_loss" not in rows_of(second)[-1]
+
+
+@pytest.mark.parametrize(
+    ("size", "reward_per_step", "warns"), [(0.009, 0, False), (0.02, 0, True), (0.02, 0.03, False), (0.04, -0.03, True)]
+)
+def test_when_a_bonus_drowns_the_task(models, size, reward_per_step, warns):
+    row = {"bonus_size": size, "reward_per_step": reward_per_step, "episode_length": 500}
+    assert bool(drowning(tiny(models, exploration="lse_ngu"), row, [])) == warns
+    assert not drowning(tiny(models, exploration="lse_ngu", exploration__only_bonus=True), row, [])
+
+
+def test_a_run_warns_of_it_once(models, trainer_for, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(logging.getLogger("helm_rllib"), "warning", lambda _, text: warnings.append(text))
+    trainer = trainer_for(tiny(models, "none", "ground_truth_ngu", WALK, exploration__bonus_scale=100))
+    json.dumps([trainer.iterate(), trainer.iterate()])
+    assert [text.startswith("the bonus drowns") for text in warnings] == [True]

@@ -1,0 +1,38 @@
+"""`pytest -m product` runs all 243 combinations; by default every pair is in one of 81."""
+
+import itertools
+
+import pytest
+
+from helm_rllib.config.schema import VARIANTS
+from tests.training.combinations import check_a_gradient_step, experiment_for
+
+ALGORITHMS, MEMORIES, EXPLORATIONS = (list(VARIANTS[name][1]) for name in ("algorithm", "memory", "exploration"))
+PAIRS = {
+    (ALGORITHMS[(m + e) % len(ALGORITHMS)], memory, exploration)
+    for m, memory in enumerate(MEMORIES)
+    for e, exploration in enumerate(EXPLORATIONS)
+}
+PRODUCT = list(itertools.product(ALGORITHMS, MEMORIES, EXPLORATIONS))
+
+
+def test_the_quick_combinations_hold_every_pair():
+    for a, b in itertools.combinations(range(3), 2):
+        assert {(each[a], each[b]) for each in PAIRS} == {(each[a], each[b]) for each in PRODUCT}
+
+
+@pytest.mark.product
+@pytest.mark.parametrize(
+    "choice", [pytest.param(c, marks=[] if c in PAIRS else pytest.mark.long) for c in PRODUCT], ids="-".join
+)
+def test_a_gradient_step(models, ld_run, trainer_for, choice):
+    check_a_gradient_step(trainer_for(experiment_for(models, ld_run, *choice)), choice[2])
+
+
+@pytest.mark.parametrize(
+    "choice", [("ppo", "helm_v2", "lse_ngu"), ("impala", "lstm", "vis_ngu"), ("r2d2", "lstm", "s_ld")], ids="-".join
+)
+def test_a_run_repeats_exactly(models, ld_run, trainer_for, choice):
+    rows = [check_a_gradient_step(trainer_for(experiment_for(models, ld_run, *choice)), choice[2]) for _ in range(2)]
+    first, second = ({k: v for k, v in row.items() if k != "seconds" and not k.startswith("pool_")} for row in rows)
+    assert first == second

@@ -22,7 +22,7 @@ demo: setup
 	$(BIN)/helm-rllib evaluate "$$OUT" --episodes 200 --video "$$OUT/video.mp4"
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -11,6 +11,8 @@ from tests import helpers
 # Ray starts only through our launcher, which keeps it on loopback: never by itself, and never a user's cluster.
 os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ.pop("RAY_ADDRESS", None)
+# Several test processes share the cores, and the models are too small to gain from threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

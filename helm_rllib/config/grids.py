@@ -26,13 +26,9 @@ from helm_rllib.config.schema import (
     VARIANTS,
     AnyMapping,
     Experiment,
-    FrozenMemory,
-    Pool,
-    Precision,
-    Resources,
-    model_names,
     variant_of,
 )
+from helm_rllib.config.unused import value_at, without_unused
 from helm_rllib.config.validation import validate
 from helm_rllib.config.values import Number, one_of
 from helm_rllib.config.yaml_reader import Document, read_file
@@ -96,9 +92,9 @@ def load_grid(file: str | os.PathLike[str]) -> Grid:
         lacking = _keys_of_other_methods(overridden_data(base, overrides), overrides)
         used_by_key |= {key: used_by_key.get(key, False) or key not in lacking for key in overrides}
         kept = anchor_model_folders({key: value for key, value in overrides.items() if key not in lacking}, path.parent)
-        experiment, unused = _without_unused(resolve(base, kept, f"{path}, in the trial {_label(point)[:200]}"))
+        experiment, unused = without_unused(resolve(base, kept, f"{path}, in the trial {_label(point)[:200]}"))
         settings = {
-            key: _value_at(experiment, key) for key in point if key not in lacking and not key.startswith(unused)
+            key: value_at(experiment, key) for key in point if key not in lacking and not key.startswith(unused)
         }
         named = {"base": name} if len(bases) > 1 else {}
         trials.setdefault(json.dumps(experiment.model_dump(), sort_keys=True), (named | settings, experiment))
@@ -156,32 +152,6 @@ def _keys_of_other_methods(data: Mapping[str, Any], keys: Iterable[str]) -> set[
         others = {name for variant in variants.values() for name in variant.model_fields} - set(chosen.model_fields)
         lacking |= {f"{section}.{name}" for name in others} & set(keys)
     return lacking
-
-
-def _without_unused(experiment: Experiment) -> tuple[Experiment, tuple[str, ...]]:
-    """The experiment with defaults for what it has no use for, and those keys."""
-    defaults: dict[str, Any] = {}
-    if not isinstance(experiment.memory, FrozenMemory):
-        defaults["precision.language_model"] = Precision().language_model
-    if not any(hasattr(section, "image_encoder") for section in (experiment.memory, experiment.exploration)):
-        defaults["precision.encoder"] = Precision().encoder
-    if not model_names(experiment):
-        defaults["resources.device"] = Resources().device
-        defaults |= {f"resources.pool.{name}": value for name, value in Pool().model_dump().items()}
-    if not experiment.resources.learners:
-        defaults["resources.cpus_per_learner"] = Resources().cpus_per_learner
-    if not experiment.resources.env_runners:
-        defaults["resources.cpus_per_runner"] = Resources().cpus_per_runner
-    if any(_value_at(experiment, key) != value for key, value in defaults.items()):
-        experiment = resolve(read_experiment(experiment), defaults)
-    return experiment, tuple(defaults)
-
-
-def _value_at(experiment: Experiment, key: str) -> Any:
-    value: Any = experiment
-    for part in key.split("."):
-        value = value[part] if isinstance(value, dict) else getattr(value, part)
-    return value.model_dump() if isinstance(value, Section) else value
 
 
 def _label(settings: Mapping[str, Any]) -> str:

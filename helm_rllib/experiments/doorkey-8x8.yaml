@@ -1,5 +1,5 @@
 # PPO with caption novelty on the sparse MiniGrid-DoorKey-8x8; all-MiniLM-L6-v2 stands in for the paper's encoders
-env_steps: 200k
+env_steps: 160k
 env:
   id: MiniGrid-DoorKey-8x8-v0
 algorithm:
@@ -8,8 +8,8 @@ algorithm:
 exploration:
   method: lang_ngu
   text_encoder: sentence-transformers/all-MiniLM-L6-v2
-  bonus_scale: 1e-4
-  decay_steps: 600k
+  bonus_scale: 2e-3
+  decay_steps: 250k
   stride: 1
 resources:
   envs_per_runner: 32

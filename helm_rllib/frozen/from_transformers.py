@@ -1,19 +1,20 @@
 """Models in transformers' layout: image, text and dual encoders, and causal language models."""
 
 import inspect
+import zlib
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
 
 from helm_rllib.frozen.images import ImageEncoder, Preprocessing, settle_batch_norms
+from helm_rllib.frozen.sentence_steps import SentenceSteps
 from helm_rllib.frozen.sources import Source
 from helm_rllib.frozen.texts import TextEncoder
 from helm_rllib.frozen.vocabulary import read_vocabulary
 from helm_rllib.frozen.weights import fingerprint, seeded_initialisation
-
-_POOLINGS = {"pooling_mode_mean_tokens": "mean", "pooling_mode_cls_token": "first token"}
 
 
 def is_causal(source: Source) -> bool:
@@ -31,6 +32,8 @@ def load_model(source: Source) -> Any:
     if not source.config():
         raise ValueError("it has no config.json")
     config = transformers.AutoConfig.from_pretrained(source.folder, trust_remote_code=False)
+    if hasattr(config, "mask_ratio"):  # a masked autoencoder hides patches at random, even in evaluation
+        config.mask_ratio = 0.0
     with seeded_initialisation():
         if source.random:
             return transformers.AutoModel.from_config(config, trust_remote_code=False, dtype=torch.float32).eval()
@@ -62,14 +65,25 @@ def image_encoder(source: Source, image_size: int | None, precision: str, device
     config = source.config("preprocessor_config.json")
     if not config:
         raise ValueError("it has no preprocessor_config.json, which gives its input size and colour statistics")
-    size = config.get("crop_size") or config["size"]
+    size = (config.get("do_center_crop", True) and config.get("crop_size")) or config["size"]
     if isinstance(size, dict):
         size = size.get("height") or size["shortest_edge"]
-    mean, std = (config["image_mean"], config["image_std"]) if config.get("do_normalize", True) else ([0.0], [1.0])
+    mean, std = _colour_statistics(config)
     preprocessing = Preprocessing(image_size or size, mean, std, crop=is_dual and model.config.model_type == "clip")
     if source.random:
         settle_batch_norms(model, _pooled_pixels, preprocessing)
     return ImageEncoder(model, _pooled_pixels, preprocessing, precision, device)
+
+
+def _colour_statistics(config: dict[str, Any]) -> tuple[list[float], list[float]]:
+    """The processor's steps as one mean and deviation for pixels from 0 to 1. EfficientNet's, as in ALIGN, has more."""
+    gain = 255 * (config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1)
+    mean, std = np.full(3, float(config.get("rescale_offset", False))), np.ones(3)
+    if config.get("do_normalize", True):
+        mean, std = mean + config["image_mean"], std * config["image_std"]
+    if config.get("include_top"):
+        std = std * config["image_std"]
+    return (mean / gain).tolist(), (std / gain).tolist()
 
 
 def _pooled_pixels(model: Any, pixels: Tensor) -> Tensor:
@@ -92,7 +106,7 @@ def text_encoder(source: Source, device: torch.device) -> TextEncoder:
         raise ValueError(f"its type, {model.config.model_type}, is not a text encoder")
     read_vocabulary(source)  # without its files, transformers would build an empty tokenizer
     tokenizer = transformers.AutoTokenizer.from_pretrained(source.folder, trust_remote_code=False)
-    pooling, normalises = ("its projection", False) if is_dual else _sentence_pooling(source)
+    steps = SentenceSteps(source)
     longest = min(tokenizer.model_max_length, model.config.get_text_config().max_position_embeddings)
     # SigLIP reads its last position, and was trained on texts padded to full length.
     padding = "max_length" if model.config.model_type.startswith("siglip") else True
@@ -100,24 +114,13 @@ def text_encoder(source: Source, device: torch.device) -> TextEncoder:
     def encode(network: Any, texts: list[str], device: torch.device) -> Tensor:
         inputs = tokenizer(texts, padding=padding, truncation=True, max_length=longest, return_tensors="pt").to(device)
         if is_dual:
-            output = network.get_text_features(**inputs)
+            output = network[0].get_text_features(**inputs)
             return torch.as_tensor(output if isinstance(output, Tensor) else output.pooler_output)
-        hidden, mask = network(**inputs).last_hidden_state, inputs["attention_mask"][..., None]
-        pooled: Tensor = (hidden * mask).sum(dim=1) / mask.sum(dim=1) if pooling == "mean" else hidden[:, 0]
-        return nn.functional.normalize(pooled) if normalises else pooled
+        return torch.as_tensor(network[1](network[0](**inputs).last_hidden_state, inputs["attention_mask"]))
 
-    return TextEncoder(model, encode, pooling, fingerprint(model.parameters()), device)
-
-
-def _sentence_pooling(source: Source) -> tuple[str, bool]:
-    """The pooling, and whether to normalise, as sentence-transformers' files say. A plain encoder is averaged."""
-    kinds = [module["type"].rpartition(".")[2] for module in source.modules()]
-    if not kinds:
-        return "mean", False
-    if other := set(kinds) - {"Transformer", "Pooling", "Normalize"}:
-        raise ValueError(f"its modules.json has a {min(other)} step, which is not supported")
-    settings = source.config("1_Pooling/config.json")
-    modes = [key for key, is_on in settings.items() if key.startswith("pooling_mode_") and is_on]
-    if len(modes) != 1 or modes[0] not in _POOLINGS:
-        raise ValueError(f"its 1_Pooling/config.json must choose one of {', '.join(_POOLINGS)}")
-    return _POOLINGS[modes[0]], "Normalize" in kinds
+    network = nn.ModuleList([model, steps])
+    pooling = "its projection" if is_dual else steps.description
+    # The same weights with other pooling are another model.
+    return TextEncoder(
+        network, encode, pooling, fingerprint(network.parameters()) + zlib.crc32(pooling.encode()) % 997, device
+    )

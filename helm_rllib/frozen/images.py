@@ -57,7 +57,11 @@ class ImageEncoder(nn.Module):
                     "int8 applies to linear layers, and it is mostly convolutions; change precision.encoder"
                 )
             freeze_linear_layers(network, precision, device)
-        self.width = self(torch.zeros(1, 8, 8, 3, dtype=torch.uint8)).shape[1]
+        with torch.random.fork_rng(devices=[]):
+            first, again = self(torch.arange(192, dtype=torch.uint8).view(1, 8, 8, 3).repeat(2, 1, 1, 1))
+        if (first - again).norm() > 0.05 * first.norm():
+            raise ValueError("it gives one frame two different embeddings")
+        self.width = len(first)
 
     @torch.inference_mode()
     def forward(self, frames: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Where a model's files are: a built-in name, a hub id or a folder, each optionally behind `random:`."""
 
-import contextlib
 import json
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +9,6 @@ from typing import Any, Literal
 from helm_rllib.errors import UserError
 
 RANDOM_PREFIX = "random:"
-VOCABULARY_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "vocab.bin")
 _OPEN_CLIP_CONFIG = "open_clip_config.json"
 _OPEN_CLIP_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
@@ -102,9 +101,26 @@ class Source:
         """The content of one of the model's JSON files; empty if there is no such file."""
         return dict(self._json(file, dict))
 
-    def modules(self) -> list[dict[str, Any]]:
-        """The steps of a sentence-transformers model."""
-        return list(self._json("modules.json", list))
+    def modules(self) -> list[tuple[str, str]]:
+        """The kind and folder of each step of a sentence-transformers model."""
+        try:
+            steps = [
+                (each["type"].rpartition(".")[2], each.get("path", "")) for each in self._json("modules.json", list)
+            ]
+            if any(Path(folder).name != folder or folder == ".." for _, folder in steps):
+                raise ValueError("a step's folder lies elsewhere")
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise cannot_load(self.name, f"its modules.json is not valid ({error})") from None
+        return steps
+
+    @property
+    def vocabulary_names(self) -> tuple[str, ...]:
+        """transformers itself read Transformer-XL's `vocab.bin`, so that layout is the surer one."""
+        return (
+            ("vocab.bin", "vocab.json")
+            if self.model_type == "transfo-xl"
+            else ("tokenizer.json", "vocab.json", "vocab.txt")
+        )
 
     def _json(self, file: str, kind: type) -> Any:
         if (path := self.file(file)) is None:
@@ -166,14 +182,17 @@ class _Download:
         if use == "image":
             self._if_there("preprocessor_config.json")
         if use in ("vocabulary", "text"):
-            self._first_of(VOCABULARY_FILES)
+            self._first_of(source.vocabulary_names)
         if use == "text":
             if source.file("vocab.json") and not source.file("tokenizer.json"):
                 self._if_there("merges.txt")
             self._if_there("tokenizer_config.json")
             self._if_there("modules.json")
-            if source.modules():
-                self._first_of(("1_Pooling/config.json",))
+            for kind, folder in source.modules():
+                if kind in ("Pooling", "Dense"):
+                    self._first_of((f"{folder}/config.json",))
+                if kind == "Dense" and not source.random:
+                    self._first_of((f"{folder}/model.safetensors", f"{folder}/pytorch_model.bin"))
 
     def _first_of(self, files: tuple[str, ...]) -> Path:
         from huggingface_hub import hf_hub_download
@@ -185,14 +204,24 @@ class _Download:
             try:
                 return Path(hf_hub_download(self._hub_id, file, revision=self._source.revision))
             except Exception as error:  # the hub client's errors share no base class
-                causes.append(str(error.__cause__ or error).strip().partition("\n")[0][:160])
+                causes.append(error.__cause__ or error)
+        cause = str(causes[0]).strip().partition("\n")[0][:160]
         raise cannot_load(
-            self._source.name, f"it is not a folder, and the hub gave no {files[0]} for {self._hub_id} ({causes[0]})"
-        )
+            self._source.name, f"it is not a folder, and the hub gave no {files[0]} for {self._hub_id} ({cause})"
+        ) from causes[0]
 
     def _if_there(self, file: str) -> None:
         from huggingface_hub import try_to_load_from_cache
 
-        if try_to_load_from_cache(self._hub_id, file, revision=self._source.revision) is None:  # nor known to be absent
-            with contextlib.suppress(UserError):
-                self._first_of((file,))
+        if try_to_load_from_cache(self._hub_id, file, revision=self._source.revision) is not None:
+            return  # it is there, or known to be absent
+        try:
+            self._first_of((file,))
+        except UserError as error:
+            if getattr(getattr(error.__cause__, "response", None), "status_code", None) != 404:
+                logging.getLogger("helm_rllib").warning(
+                    "the hub did not say whether %s has a %s, so it loads without one; if it has, its outputs are "
+                    "not the published model's, and you should load it once with a connection",
+                    self._hub_id,
+                    file,
+                )

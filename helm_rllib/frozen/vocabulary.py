@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import torch
 
-from helm_rllib.frozen.sources import VOCABULARY_FILES, Source
+from helm_rllib.frozen.sources import Source
 
 _WORD_STARTS = ("Ġ", "▁")  # of byte-level BPE, and of SentencePiece
 _WORD_END = "</w>"  # CLIP's
@@ -12,9 +12,9 @@ _WORD_END = "</w>"  # CLIP's
 
 def read_vocabulary(source: Source) -> dict[str, int]:
     """Token -> id. `vocab.bin` is Transformer-XL's, and is read without running its pickle."""
-    path = next((source.file(name) for name in VOCABULARY_FILES if source.file(name)), None)
+    path = next(filter(None, map(source.file, source.vocabulary_names)), None)
     if path is None:
-        raise ValueError(f"it has none of {', '.join(VOCABULARY_FILES)}, which name its tokens")
+        raise ValueError(f"it has none of {', '.join(source.vocabulary_names)}, which name its tokens")
     if path.name == "tokenizer.json":
         from tokenizers import Tokenizer
 

@@ -79,8 +79,8 @@ class AgentAlgorithm(Algorithm):
         if not (episodes := [episode for episode in episodes if len(episode)]):
             return
         self.metrics.aggregate(results, key=ENV_RUNNER_RESULTS)
-        learned = self.learner_group.update(
-            training_data=_ByEnv(episodes=episodes),
+        learned = self._learn(
+            _ByEnv(episodes=episodes),
             timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: self.metrics.peek(ENV_STEPS)},
             num_epochs=self.config.num_epochs,
             minibatch_size=self.config.minibatch_size,
@@ -89,6 +89,25 @@ class AgentAlgorithm(Algorithm):
         self.metrics.aggregate(learned, key=LEARNER_RESULTS)
         if is_in_step:
             self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)
+        elif self.env_runner:  # it does not sample, but `get_module` reads it
+            self.env_runner.set_state(self.runner_state())
+
+    def _learn(self, data: TrainingData, **options: Any) -> list[Any]:
+        """RLlib would wait for all learners, while those that are well wait for the one that has failed."""
+        if self.config.num_learners < 2:
+            return list(self.learner_group.update(training_data=data, **options))
+        learners = self.learner_group._workers
+        shares = zip(learners, data.shard(len(learners)), strict=True)
+        pending = calls = [learner.update.remote(training_data=share, **options) for learner, share in shares]
+        try:
+            while pending:
+                done, pending = ray.wait(pending)
+                ray.get(done)
+        except BaseException:
+            for learner in learners:
+                ray.kill(learner)
+            raise
+        return list(ray.get(calls))
 
     def _sample_in_step(self) -> tuple[Episodes, list[Any]]:
         episodes, results = synchronous_parallel_sample(

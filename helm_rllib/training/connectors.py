@@ -108,9 +108,8 @@ class EpisodicBonus(ConnectorV2):
     ) -> Batch:
         sizes = len(episodes), self._settings.neighbours, self._settings.capacity
         self._novelty = self._novelty or EpisodicNovelty(*sizes, one_hot=self._is_discrete)
-        if (
-            shared := rl_module.bonus.distance_scale()
-        ) != self._shared:  # the learner has pooled every runner's distances
+        shared = rl_module.bonus.distance_scale()
+        if shared != self._shared:  # the learner has pooled every runner's distances
             self._shared = self._scale = shared
         first = [episode.t == 0 for episode in episodes]
         embeddings = self._embeddings(rl_module, batch, episodes, shared_data)
@@ -126,14 +125,12 @@ class EpisodicBonus(ConnectorV2):
         self, module: AgentModule, batch: Batch, episodes: Episodes, shared_data: dict[str, Any]
     ) -> list[np.ndarray | None]:
         settings, rows = self._settings, _due(episodes, self._settings.stride)
+        if not rows:
+            return [None] * len(episodes)
         if isinstance(settings, VisualEpisodic):
             assert module.bonus.controllable
             with torch.no_grad():
-                found = (
-                    list(module.bonus.controllable.embed(batch[Columns.OBS]["image"][rows]).cpu().numpy())
-                    if rows
-                    else []
-                )
+                found = list(module.bonus.controllable.embed(batch[Columns.OBS]["image"][rows]).cpu().numpy())
         elif isinstance(settings, PositionEpisodic):
             found = [episodes[row].get_infos(-1)["position"] for row in rows]
             if self._is_discrete:

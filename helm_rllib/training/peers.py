@@ -30,6 +30,13 @@ def total(values: Tensor | Iterable[float]) -> Tensor:
     return summed.to(mine.device)
 
 
+def on_this_node() -> int:
+    nodes = [mine := ray.get_runtime_context().get_node_id()] * count()
+    if count() > 1:
+        dist.all_gather_object(nodes, mine)
+    return nodes.count(mine)
+
+
 def average_gradients(parameters: Iterable[nn.Parameter]) -> None:
     """In place. Torch's own wrapper expects one forward pass of the whole module per step, which no bonus gives."""
     if count() > 1:

@@ -27,9 +27,10 @@ class PPOLearner(AgentLearner, PPOTorchLearner):
         self._batch_of = PPOBatch(self._settings, self.experiment.sequence_length)
 
     def batches(self, episodes: Episodes, rewards: Rewards) -> Iterator[Batch]:
-        self.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID] = Scheduler(
-            fixed_value_or_schedule=self.entropy_coefficient, framework="torch", device=self._device
-        )
+        if self._settings.final_entropy_coefficient is not None:
+            self.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID] = Scheduler(
+                fixed_value_or_schedule=self.entropy_coefficient, framework="torch", device=self._device
+            )
         yield self._batch_of(self.agent, episodes, rewards.total)
         if self._settings.normalise_rewards:
             self.log(return_std=self.agent.returns.std)

@@ -94,16 +94,17 @@ class Trainer:
             raise RunError(f"training diverged ({losses}); lower algorithm.learning_rate or the rewards")
         experiment = self._wiring.blueprint.experiment
         row = {**totals, **summarise(window, has_success, experiment.env.return_range), **losses, **pool}
-        if not self._has_warned and (warning := drowning(experiment, row, window)):
+        warning = drowning(experiment, row, window)
+        if "bonus_size" in row:
+            row["bonus_drowns"] = int(bool(warning))
+        if warning and not self._has_warned:
             self._has_warned = True
             logging.getLogger("helm_rllib").warning("%s", warning)
         return row
 
     def checkpoint(self) -> Checkpoint:
-        [groups], blueprint = (
-            self._on_learners(lambda learner: learner.export_arrays(), only=[0]),
-            self._wiring.blueprint,
-        )
+        [groups] = self._on_learners(lambda learner: learner.export_arrays(), only=[0])
+        blueprint = self._wiring.blueprint
         return Checkpoint({**groups, "statistics": blueprint.statistics, "given": blueprint.given}, self.progress)
 
     def close(self) -> None:

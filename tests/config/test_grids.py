@@ -36,6 +36,8 @@ def test_each_trial_is_the_experiment_that_set_would_give(load):
             3,
         ),
         ("grid: {memory.method: [helm, helm_v2], memory.inverse_temperature: [100, 500]}", 3),
+        ("grid: {exploration.lifelong_factor: [true, false], exploration.learning_rate: [1e-3, 1e-4]}", 3),
+        ("set: {algorithm.name: r2d2}\ngrid: {memory.method: [lstm, none], algorithm.burn_in: [2, 4]}", 3),
         ("set: {memory.hidden_size: 8}\ngrid: {memory.method: [lstm, none]}", 2),
         ("grid: {env_steps: [2M, 2e6], seed: [0,1]}", 2),
         ("grid: {memory: [{method: lstm, hidden_size: 8}, {method: none}]}", 2),

@@ -10,6 +10,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from helm_rllib.errors import UserError
+from helm_rllib.frozen.images import ImageEncoder, preprocess
 from helm_rllib.frozen.loading import load_image_encoder, load_language_model
 from helm_rllib.frozen.sources import BUILT_IN, locate
 
@@ -127,6 +128,28 @@ def test_a_classifier_without_a_pooler_gives_its_class_token(models, tmp_path):
     encoder = load(tmp_path, size=42)
     assert encoder.network.pooler is None
     assert encoder(torch.from_numpy(FRAMES)).shape == (3, 16)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"rescale_factor": 1 / 127.5, "rescale_offset": True, "do_normalize": False, "include_top": False}],
+    ids=["EfficientNet", "ALIGN"],
+)
+def test_pixels_are_scaled_as_the_models_processor_would(models, tmp_path, settings):
+    processor = transformers.EfficientNetImageProcessor(size={"height": 28, "width": 28}, **settings)
+    processor.save_pretrained(folder := shutil.copytree(models.encoder, tmp_path / "model"))
+    expected = processor(list(FRAMES), return_tensors="pt")["pixel_values"]
+    assert relative_error(preprocess(torch.from_numpy(FRAMES), load(folder).preprocessing), expected) < 0.02
+
+
+def test_a_masked_autoencoder_sees_the_whole_frame_and_any_other_random_encoder_is_refused(models, tmp_path):
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    transformers.ViTMAEModel(transformers.ViTMAEConfig(image_size=28, patch_size=7, **sizes)).save_pretrained(tmp_path)
+    shutil.copy(f"{models.encoder}/preprocessor_config.json", tmp_path)
+    encoder, frames = load(tmp_path), torch.from_numpy(FRAMES)
+    assert relative_error(encoder(frames), encoder(frames)) < 1e-5
+    with pytest.raises(ValueError, match="two different embeddings"):
+        ImageEncoder(torch.nn.Identity(), lambda _, x: torch.rand_like(x), encoder.preprocessing, "float32", CPU)
 
 
 def test_a_missing_weight_is_an_error(models, tmp_path):

@@ -1,6 +1,8 @@
 import json
+import logging
 import shutil
 from collections import Counter, OrderedDict
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,6 +13,7 @@ from helm_rllib.errors import UserError
 from helm_rllib.frozen.loading import load_image_encoder, load_text_encoder, load_vocabulary
 from helm_rllib.frozen.sources import locate
 from helm_rllib.frozen.vocabulary import unmarked_pieces, whole_words
+from helm_rllib.frozen.weights import same_fingerprint
 from tests.frozen.test_image_encoders import CPU, FRAMES, MakesAFolder, as_pixels, relative_error
 from tests.tiny_models import COLOURS, WORDS
 
@@ -44,14 +47,25 @@ def test_a_plain_encoder_is_averaged_and_a_sentence_encoder_follows_its_files(tm
     assert_close(load(tmp_path)(TEXTS), torch.stack([each.mean(0) for each in alone]))
 
     def describe(*steps):
-        (tmp_path / "modules.json").write_text(json.dumps([{"type": f"x.models.{step}"} for step in steps]))
+        (tmp_path / "modules.json").write_text(
+            json.dumps([{"type": f"x.models.{step}", "path": f"{n}_{step}"} for n, step in enumerate(steps)])
+        )
 
     (tmp_path / "1_Pooling").mkdir()
     (tmp_path / "1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
     describe("Transformer", "Pooling", "Normalize")
     assert_close(load(tmp_path)(TEXTS), torch.stack([each[0] / each[0].norm() for each in alone]))
+    first_token = load(tmp_path).fingerprint
+    (tmp_path / "1_Pooling/config.json").write_text('{"pooling_mode_max_tokens": true}')
+    assert not same_fingerprint(load(tmp_path).fingerprint, first_token)
+    (tmp_path / "2_Dense").mkdir()
+    dense = {"in_features": 16, "out_features": 4, "bias": False, "activation_function": "torch.nn.Tanh"}
+    (tmp_path / "2_Dense/config.json").write_text(json.dumps(dense))
+    torch.save({"linear.weight": torch.eye(4, 16)}, tmp_path / "2_Dense/pytorch_model.bin")
     describe("Transformer", "Pooling", "Dense")
-    with pytest.raises(UserError, match="Dense"):
+    assert_close(load(tmp_path)(TEXTS), torch.stack([each.amax(0)[:4].tanh() for each in alone]))
+    describe("Transformer", "Pooling", "CNN")
+    with pytest.raises(UserError, match="CNN"):
         load(tmp_path)
     (tmp_path / "vocab.txt").unlink()
     with pytest.raises(UserError, match="which name its tokens"):
@@ -74,6 +88,23 @@ def test_both_towers_of_a_dual_encoder_match_transformers(tmp_path):
     images = load_image_encoder(locate(str(tmp_path)), None, "float32", CPU)(torch.from_numpy(FRAMES))
     assert_close(torch.nn.functional.normalize(load(tmp_path)(TEXTS)), expected.text_embeds)
     assert relative_error(images / images.norm(dim=1, keepdim=True), expected.image_embeds) < 0.03
+
+
+@pytest.mark.parametrize(("status", "warnings"), [(404, 0), (503, 2)])
+def test_a_file_that_may_exist_but_cannot_be_had_is_not_skipped_in_silence(tmp_path, monkeypatch, status, warnings):
+    def download(_, file, **__):
+        if file in ("modules.json", "tokenizer_config.json"):
+            error = OSError("no")
+            error.response = SimpleNamespace(status_code=status)
+            raise error
+        (tmp_path / file).write_text('{"model_type": "bert"}')
+        return tmp_path / file
+
+    said = []
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr(logging.getLogger("helm_rllib"), "warning", lambda *parts: said.append(parts))
+    locate("some/encoder", use="text")
+    assert len(said) == warnings
 
 
 @pytest.mark.parametrize("kind", ["encoder", "gpt2", "trxl"])

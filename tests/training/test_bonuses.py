@@ -1,6 +1,5 @@
 """The bonuses within training."""
 
-import json
 import logging
 import shutil
 
@@ -115,5 +114,5 @@ def test_a_run_warns_of_it_once(models, trainer_for, monkeypatch):
     warnings = []
     monkeypatch.setattr(logging.getLogger("helm_rllib"), "warning", lambda _, text: warnings.append(text))
     trainer = trainer_for(tiny(models, "none", "ground_truth_ngu", WALK, exploration__bonus_scale=100))
-    json.dumps([trainer.iterate(), trainer.iterate()])
+    assert [trainer.iterate()["bonus_drowns"] for _ in range(2)] == [1, 1]
     assert [text.startswith("the bonus drowns") for text in warnings] == [True]

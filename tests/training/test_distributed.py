@@ -62,6 +62,10 @@ def test_learners_and_runners_share_one_state_from_a_restore_on(
     if algorithm == "impala" and runners:
         assert row["policy_lag"] > 1e-4  # the runners sampled during the update
     assert all(address.is_loopback for address in addresses_in_use(psutil.Process().children(recursive=True)))
+    if learners > 1:  # the other learner is left waiting for this one
+        trainer._on_learners(lambda learner: setattr(learner, "batches", lambda *_: 1 / 0), only=[1])
+        with pytest.raises(ZeroDivisionError):
+            trainer.iterate()
 
 
 def test_each_algorithm_trains_on_in_a_new_process(models, ld_run, tmp_path):

@@ -104,19 +104,27 @@ def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed
 
 
 @pytest.mark.parametrize(
-    ("runners", "fault", "cause"),
+    ("algorithm", "runners", "fault", "cause"),
     [
-        (0, {"raise_after": 40}, "the simulator fell over"),
-        (1, {"raise_after": 40}, "the simulator fell over"),
-        (1, {"die_after": 3}, "died 2 times within"),
-        (1, {"hang_after": 3}, "does its env hang"),
+        ("ppo", 0, {"raise_after": 40}, "the simulator fell over"),
+        ("ppo", 1, {"raise_after": 40}, "the simulator fell over"),
+        ("impala", 1, {"raise_after": 40}, "the simulator fell over"),
+        ("r2d2", 1, {"hang_after": 3}, "does its env hang"),
+        *(
+            pytest.param(*case, marks=pytest.mark.long)  # each waits for Ray to notice, and for new processes
+            for case in [
+                ("ppo", 1, {"hang_after": 3}, "does its env hang"),
+                ("ppo", 1, {"die_after": 3}, "died 2 times within"),
+                ("impala", 1, {"die_after": 3}, "died 2 times within"),
+            ]
+        ),
     ],
 )
-def test_a_failing_runner_ends_the_run_with_its_cause(models, tmp_path, monkeypatch, runners, fault, cause):
+def test_a_failing_runner_ends_the_run_with_its_cause(models, tmp_path, monkeypatch, algorithm, runners, fault, cause):
     monkeypatch.setattr("helm_rllib.training.trainer.MAX_DEATHS", 2)
     if "hang_after" in fault:
         monkeypatch.setattr("helm_rllib.training.rllib_config.MAX_SAMPLE_SECONDS", 1.0)
-    experiment = tiny(models, env_steps=10**6, env__kwargs=fault, resources__env_runners=runners)
+    experiment = tiny(models, algorithm=algorithm, env_steps=10**6, env__kwargs=fault, resources__env_runners=runners)
     with pytest.raises((RunError, OSError), match=cause):
         helm_rllib.train(experiment, tmp_path / "run")
     assert record_of(tmp_path / "run")["status"] == "failed"

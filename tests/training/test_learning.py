@@ -109,15 +109,19 @@ def test_only_the_last_checkpoints_are_kept(models, tmp_path):
     assert kept == [row["env_steps"] for row in rows_of(run)[-3:]]
 
 
-def test_algorithm_config_is_a_plain_rllib_config(models, monkeypatch, tmp_path):
-    from ray.rllib.algorithms.ppo import PPO
+@pytest.mark.parametrize("name", ["ppo", "impala", "r2d2"])
+def test_algorithm_config_is_a_plain_rllib_config(models, tmp_path, name):
+    from ray.rllib.algorithms import AlgorithmConfig
 
-    monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(tmp_path))
-    config = helm_rllib.algorithm_config(tiny(models, "helm_v2", "lse_ngu"))
+    config = helm_rllib.algorithm_config(tiny(models, "helm_v2", "vis_ngu", algorithm=name))
+    assert isinstance(config, AlgorithmConfig)
     algorithm = config.training(lr=1e-4).evaluation(evaluation_interval=1, evaluation_duration=4).build_algo()
     try:
-        result = algorithm.train()
+        result, weights = algorithm.train(), algorithm.get_module().get_state()["policy.actor.0.weight"].copy()
+        algorithm.save_to_path(tmp_path)
+        algorithm.train()
+        algorithm.restore_from_path(tmp_path)
+        assert np.array_equal(algorithm.get_module().get_state()["policy.actor.0.weight"], weights)
     finally:
         algorithm.stop()
-    assert isinstance(algorithm, PPO)
     assert result["env_runners"]["episode_len_mean"] == result["evaluation"]["env_runners"]["episode_len_mean"] == 3

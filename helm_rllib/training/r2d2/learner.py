@@ -53,7 +53,9 @@ class R2D2Learner(AgentLearner):
         super().build()
         self._settings = settings = cast(algorithms.R2D2, self.experiment.algorithm)
         policy, entries = self.agent.policy.spec, replay_entries(self.experiment, settings)
-        if (size := entries * entry_bytes(policy)) > _MAX_MEMORY_SHARE * (memory := get_system_memory()):
+        if (size := peers.on_this_node() * entries * entry_bytes(policy)) > _MAX_MEMORY_SHARE * (
+            memory := get_system_memory()
+        ):
             raise UserError(
                 f"the replay would grow to {size / 1e9:.3g} GB, and the learner's node has {memory / 1e9:.3g} GB; "
                 "lower algorithm.replay_steps"
@@ -126,7 +128,8 @@ class R2D2Learner(AgentLearner):
 class R2D2Config(AlgorithmConfig):
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or R2D2)
-        self.exploration_config = {}
+        self.exploration_config: dict[str, Any] = {}
+        self._dont_auto_sync_env_runner_states = True  # it would wait for the runners that sample ahead
 
     def get_default_rl_module_spec(self) -> Any:
         return RLModuleSpec(AgentModule)

@@ -82,15 +82,15 @@ def _across_tasks(results: Sequence[Result], keys: Sequence[str]) -> list[str]:
     scored = []
     for group in _grouped(results, keys):
         scores = _scores(group, "normalised_return")
-        scored.append(
-            (interquartile_mean(scores) if _is_finished(group) and len(scores) == len(group) else None, group)
-        )
+        has_every_task = len(_grouped(group, _TASK_KEYS)) == len(_grouped(results, _TASK_KEYS))
+        is_whole = has_every_task and _is_finished(group) and len(scores) == len(group)
+        scored.append((interquartile_mean(scores) if is_whole else None, group))
     scored.sort(key=lambda each: math.inf if each[0] is None else -each[0])
     rows = [(*_cells(group, keys), "-" if iqm is None else f"{iqm:.4g}", _statuses(group)) for iqm, group in scored]
     return [
         *table([(*keys, "normalised_return", "trials"), *rows]),
         "",
-        "Across tasks: the interquartile mean over all tasks and seeds, for settings whose trials all finished.",
+        "Across tasks: the interquartile mean over all tasks and seeds, for settings that finished them all.",
     ]
 
 
@@ -114,6 +114,10 @@ def ranking_text(results: Sequence[Result], metric: str) -> str:
     ]
     if not _is_finished(results):
         lines.append("A stopped trial counts with its last value; a failed or unfinished one does not count.")
+    if any(result.trial.experiment.algorithm.name == "r2d2" for result in results):
+        lines.append("R2D2's training episodes include its random actions; compare it by `helm-rllib evaluate`.")
+    if drowned := [result.trial.name for result in results if result.last_row and result.last_row.get("bonus_drowns")]:
+        lines.append(f"In {len(drowned)} trials, such as {drowned[0]}, the bonus drowned the task reward to the end.")
     if len(tasks) > 1 and all(result.trial.experiment.env.return_range for result in results):
         lines += ["", *_across_tasks(results, [key for key in keys if key not in _TASK_KEYS])]
     if models := sorted({name for result in results for name in model_names(result.trial.experiment)}):

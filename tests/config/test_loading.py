@@ -54,7 +54,7 @@ def test_spellings(load, plain, typed):
         ("memory: {method: lstm, method: none}", "duplicate key memory.method"),
         ("memory:\n  method: lstm\n  lenght: 3", "line 4: unknown key memory.lenght; did you mean memory.length?"),
         ("resources: {pool: {replica: 1}}", "did you mean resources.pool.replicas?"),
-        ("learning_rate: 1e-3", "did you mean algorithm.learning_rate?"),
+        ("learning_rate: 1e-3", "did you mean algorithm.learning_rate or"),
         ("memory.length: 3", "write memory.length as a section"),
         ("memory: {method: helm_v3}", "did you mean helm_v2?"),
         ("memory: lstm", "write memory: {method: 'lstm'}"),

@@ -191,7 +191,7 @@ def test_sigkill_while_writing_a_checkpoint_and_then_resume(models, tmp_path, sp
 def test_a_restore_gives_the_learner_and_every_runner_the_saved_state(models, trained, trainer_for):
     saved = newest_checkpoint(trained / "checkpoints")
     trainer = trainer_for(tiny(models, "helm_v2", "lse_ngu", resources__env_runners=1), saved)
-    np.testing.assert_equal(trainer.checkpoint().groups, saved.groups)
+    np.testing.assert_equal(trainer.checkpoint().groups, {**saved.groups, "given": {}})
     expected = {
         f"{group}.{name}": array
         for group in ("policy", "bonus", "returns")

@@ -113,15 +113,18 @@ def test_only_the_last_checkpoints_are_kept(models, tmp_path):
 def test_algorithm_config_is_a_plain_rllib_config(models, tmp_path, name):
     from ray.rllib.algorithms import AlgorithmConfig
 
+    def learned():
+        return algorithm.learner_group.get_weights()["default_policy"]["policy.actor.0.weight"].copy()
+
     config = helm_rllib.algorithm_config(tiny(models, "helm_v2", "vis_ngu", algorithm=name))
     assert isinstance(config, AlgorithmConfig)
     algorithm = config.training(lr=1e-4).evaluation(evaluation_interval=1, evaluation_duration=4).build_algo()
     try:
-        result, weights = algorithm.train(), algorithm.get_module().get_state()["policy.actor.0.weight"].copy()
+        result, weights = algorithm.train(), learned()
         algorithm.save_to_path(tmp_path)
         algorithm.train()
         algorithm.restore_from_path(tmp_path)
-        assert np.array_equal(algorithm.get_module().get_state()["policy.actor.0.weight"], weights)
+        assert np.array_equal(learned(), weights)
     finally:
         algorithm.stop()
     assert result["env_runners"]["episode_len_mean"] == result["evaluation"]["env_runners"]["episode_len_mean"] == 3

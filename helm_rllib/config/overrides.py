@@ -45,7 +45,7 @@ def apply_overrides(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> di
     result = copy.deepcopy(dict(data))
     flat = flatten(overrides)
     for section, (selector, _) in VARIANTS.items():
-        if f"{section}.{selector}" in flat and isinstance(result.get(section), dict) and selector in result[section]:
+        if f"{section}.{selector}" in flat and isinstance(result.get(section), dict):
             result[section] = _switch_variant(section, result[section], flat[f"{section}.{selector}"])
     for key in sorted(flat, key=lambda key: key.count(".")):
         *parents, leaf = key.split(".")
@@ -64,11 +64,12 @@ def apply_overrides(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> di
 
 def _switch_variant(section: str, data: dict[str, Any], choice: Any) -> dict[str, Any]:
     try:
-        old_name, _ = variant_of(section, data)
+        old_name, old = variant_of(section, data)
         new_name, new = variant_of(section, {VARIANTS[section][0]: choice})
     except ValueError:
         return data  # validation reports the wrong name, with its place
-    if new_name == old_name:
+    # A section that names no variant and is not valid as the default one was written for the variant to come.
+    if new_name == old_name or (VARIANTS[section][0] not in data and data.keys() - old.model_fields.keys()):
         return data
     every_key = {key for variant in VARIANTS[section][1].values() for key in variant.model_fields}
     # A key that no variant has stays, so that a misspelling in the file is still reported.

@@ -137,7 +137,9 @@ class Resources(Section):
     @model_validator(mode="after")
     def _each_learner_has_its_share(self) -> Self:
         if self.envs_per_runner % max(1, self.learners):
-            raise ValueError(f"each runner's {self.envs_per_runner} envs must divide evenly among the learners")
+            raise ValueError(
+                f"resources.envs_per_runner, {self.envs_per_runner}, must be a multiple of resources.learners"
+            )
         if self.learners > 1 and 0 < self.gpus_per_learner < 1:
             raise ValueError("several learners cannot share a GPU; set gpus_per_learner to 1 or 0")
         return self

@@ -168,3 +168,23 @@ def test_quickstart_is_the_stock_task():
     experiment = load_experiment("quickstart")
     assert experiment.env.model_dump(exclude_defaults=True) == {"id": "MiniGrid-MemoryS11-v0"}
     assert experiment.env_steps + 2 * experiment.batch_size <= 400_000
+
+
+def test_another_algorithm_starts_from_its_own_defaults_even_if_the_file_names_none():
+    assert load_experiment("doorkey", {"algorithm.name": "impala"}).algorithm.rollout_length == 128
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"algorithm.name": "r2d2", "algorithm.overlap": 100}, "must be below algorithm.sequence_length"),
+        ({"algorithm.name": "r2d2", "algorithm.replay_steps": 100}, "raise algorithm.replay_steps to 10880"),
+        ({"algorithm.name": "r2d2", "env_steps": 100}, "lower algorithm.learning_starts"),
+        ({"algorithm.name": "r2d2", "algorithm.batch_size": 5, "resources.learners": 2}, "among the 2 learners"),
+        ({"resources.learners": 3}, "a multiple of resources.learners"),
+        ({"exploration.method": "s_ld"}, "exploration.source_run is missing"),
+    ],
+)
+def test_settings_that_do_not_fit_together(overrides, message):
+    with pytest.raises(UserError, match=message):
+        load_experiment("doorkey", overrides)

@@ -1,5 +1,5 @@
 # PPO with caption novelty on the sparse MiniGrid-DoorKey-8x8; all-MiniLM-L6-v2 stands in for the paper's encoders
-env_steps: 160k
+env_steps: 200k
 env:
   id: MiniGrid-DoorKey-8x8-v0
 algorithm:

@@ -98,10 +98,8 @@ class R2D2Learner(AgentLearner):
         return {**batch, Columns.OBS: burnt_in(self.agent.policy, *stored)}
 
     def compute_loss_for_module(self, *, batch: Batch, fwd_out: Batch, **_: Any) -> Tensor:
-        online, real = (
-            q_values(fwd_out[Columns.ACTION_DIST_INPUTS], fwd_out[Columns.VF_PREDS]),
-            batch[Columns.LOSS_MASK],
-        )
+        online = q_values(fwd_out[Columns.ACTION_DIST_INPUTS], fwd_out[Columns.VF_PREDS])
+        real = batch[Columns.LOSS_MASK]
         steps = batch[Columns.ACTIONS], batch[Columns.REWARDS], batch["discounts"], real
         errors = td_errors(online, batch["target_q"], *steps, self._settings.n_step)
         self._priorities = priorities(errors, real, self._settings.priority_mix)

@@ -77,7 +77,7 @@ class ImpalaLearner(AgentLearner):
 
 
 class IMPALA(AgentAlgorithm, impala.IMPALA):
-    pass
+    _env_runner_state_server = None  # RLlib's actor for handing out weights; ours go with each request
 
 
 def impala_config(experiment: Experiment) -> Any:

@@ -109,13 +109,13 @@ def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed
         ("ppo", 0, {"raise_after": 40}, "the simulator fell over"),
         ("ppo", 1, {"raise_after": 40}, "the simulator fell over"),
         ("impala", 1, {"raise_after": 40}, "the simulator fell over"),
+        ("impala", 1, {"die_after": 3}, "died 2 times within"),
         ("r2d2", 1, {"hang_after": 3}, "does its env hang"),
         *(
             pytest.param(*case, marks=pytest.mark.long)  # each waits for Ray to notice, and for new processes
             for case in [
                 ("ppo", 1, {"hang_after": 3}, "does its env hang"),
                 ("ppo", 1, {"die_after": 3}, "died 2 times within"),
-                ("impala", 1, {"die_after": 3}, "died 2 times within"),
             ]
         ),
     ],

@@ -1,12 +1,12 @@
 """The caption oracle of MiniGrid and BabyAI: what is held and which kinds of thing are in view, and no more."""
 
 import functools
+from collections.abc import Mapping
 
 import numpy as np
-from minigrid.core.constants import IDX_TO_COLOR, IDX_TO_OBJECT, STATE_TO_IDX
+from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
 
 _SCENERY = ("unseen", "empty", "wall", "floor", "agent")
-_DOOR_STATES = {number: state for state, number in STATE_TO_IDX.items()}
 
 
 def caption_of(view: np.ndarray) -> str:
@@ -23,10 +23,16 @@ def _caption(view: bytes, side: int) -> str:
     return (f"You are holding {held}. " if held else "") + f"You can see {listed}."
 
 
+def _word(number: int, numbers: Mapping[str, int], unknown: str = "") -> str:
+    """Users add objects, colours and states of their own, with or without naming them."""
+    return next((word for word, its in numbers.items() if its == number), unknown)
+
+
+@functools.cache
 def _name(kind: int, colour: int, state: int) -> str:
-    if (thing := IDX_TO_OBJECT[kind]) in _SCENERY:
+    if (thing := _word(kind, OBJECT_TO_IDX, "thing")) in _SCENERY:
         return ""
     if thing == "lava":
         return thing
-    words = f"{_DOOR_STATES[state]} " * (thing == "door") + f"{IDX_TO_COLOR[colour]} {thing}"
+    words = " ".join(filter(None, [_word(state, STATE_TO_IDX) * (thing == "door"), _word(colour, COLOR_TO_IDX), thing]))
     return f"{'an' if words[0] in 'aeiou' else 'a'} {words}"

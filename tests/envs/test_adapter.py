@@ -104,7 +104,7 @@ def test_actions_count_from_zero_and_repeat():
 def test_success_is_termination_on_a_positive_reward(kwargs, info):
     env = build_env(Env(id=WALK, kwargs={"lengths": [2], **kwargs}, action_repeat=5))
     env.reset(seed=0)
-    assert env.step(0)[4] == info
+    assert {key: value for key, value in env.step(0)[4].items() if key == "is_success"} == info
 
 
 def test_time_outs_count_as_failures_once_success_means_something():

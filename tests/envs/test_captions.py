@@ -4,6 +4,7 @@ from minigrid.core.world_object import Ball, Door, Key, Lava
 
 from helm_rllib.agent.task import build_env, caption_in, position_in
 from helm_rllib.config.schema import Env
+from helm_rllib.envs.minigrid_captions import caption_of
 from helm_rllib.errors import UserError
 
 
@@ -45,6 +46,12 @@ def test_captions_agree_with_minigrids_own_visibility(env_id):
         )
         held += bool(holding)
     assert held or env_id.startswith("MiniGrid")
+
+
+def test_unknown_objects_colours_and_states_still_get_a_caption():
+    view = np.zeros((3, 3, 3), np.uint8)
+    view[0] = [(99, 0, 7), (4, 99, 99), (5, 1, 99)]
+    assert caption_of(view) == "You can see a door, a green key and a red thing."
 
 
 def test_miniworld_gives_its_position_on_the_floor():

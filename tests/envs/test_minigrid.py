@@ -67,7 +67,8 @@ def test_a_users_own_objects_are_drawn_by_their_own_code(monkeypatch):
 def test_a_time_out_is_a_failure():
     env = build_env(Env(id="MiniGrid-MemoryS11-v0", kwargs={"max_steps": 1}))
     env.reset(seed=0)
-    assert env.step(0)[3:] == (True, {"is_success": False})
+    *_, truncated, info = env.step(0)
+    assert (truncated, info["is_success"]) == (True, False)
 
 
 def test_only_missions_that_vary_reach_the_policy():

@@ -89,7 +89,8 @@ class Trainer:
             "runner_restarts": before["runner_restarts"] + len(self._deaths[-1]),
         }
         self.progress = {**totals, "has_success": has_success, "recent_episodes": window[-WINDOW_EPISODES:]}
-        losses = {k: float(v) for k, v in learned[OURS].items() if learned[UPDATES] or k not in _PER_UPDATE}
+        # Sorted, since RLlib's order differs between processes.
+        losses = {k: float(v) for k, v in sorted(learned[OURS].items()) if learned[UPDATES] or k not in _PER_UPDATE}
         if not all(map(math.isfinite, losses.values())):
             raise RunError(f"training diverged ({losses}); lower algorithm.learning_rate or the rewards")
         experiment = self._wiring.blueprint.experiment

@@ -83,7 +83,7 @@ def test_changed_frozen_weights_are_refused(run_copy, models, tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
-        ("config.yaml", "small_cnn", "helm_cnn", "does not fit the checkpoint"),
+        ("config.yaml", " small_cnn", " helm_cnn", "does not fit the checkpoint"),
         ("run.json", '"format_version": 1', '"format_version": 99', "upgrade"),
         ("run.json", "{", "", "damaged"),
     ],

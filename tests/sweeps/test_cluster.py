@@ -21,6 +21,7 @@ from tests.training.test_privacy import addresses_in_use, audit_entries, audited
 CAN_HIDE_A_FOLDER = sys.platform == "linux" and subprocess.run(["unshare", "--mount", "true"]).returncode == 0
 
 
+@pytest.mark.long
 def test_a_sweep_outlives_a_node_and_its_results_come_from_nodes_without_the_disk(models, tmp_path, spawn):
     out, nodes = tmp_path / "disk" / "out", Nodes(spawn)
     out.parent.mkdir()
@@ -73,6 +74,7 @@ with ray_session():
 """
 
 
+@pytest.mark.long
 def test_replicas_take_their_share_of_logical_gpus_and_never_fall_back_to_the_cpu(spawn):
     nodes = Nodes(spawn)
     for _ in range(2):

@@ -89,6 +89,7 @@ def test_asha_stops_the_worse_trial_and_resume_leaves_it_stopped(models, tmp_pat
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="uses signals")
+@pytest.mark.long
 def test_a_sweep_survives_sigterm_and_sigkill_and_runs_no_finished_trial_again(models, tmp_path, spawn, cli):
     base, out = tiny(models, checkpoints__every_seconds=0.3), tmp_path / "out"
     file = write_sweep(tmp_path, base, grid={"env_steps": [128, 8000]})

@@ -73,6 +73,7 @@ def test_killing_the_pool_mid_episode_changes_no_number(models, tmp_path, monkey
     assert_same_up_to_rounding(results_of(disturbed), results_of(undisturbed))
 
 
+@pytest.mark.long
 def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed(models, tmp_path, monkeypatch):
     def on_runners(trainer, work):
         return trainer.algorithm.env_runner_group.foreach_env_runner(work, local_env_runner=False)

@@ -1,5 +1,4 @@
 import contextlib
-import itertools
 
 import gymnasium as gym
 import numpy as np
@@ -26,13 +25,15 @@ pytestmark = pytest.mark.usefixtures("local_ray")
 def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, algorithm, memory, low, high):
     """Training ends once it is solved, which takes more steps on some processors. Without memory it cannot be."""
     changes = {"env_steps": 2000 if memory == "none" else 30_000, "resources__envs_per_runner": 16}
+    changes |= {"checkpoints__every_seconds": 0}
     changes |= {"memory__hidden_size": 32, "memory__skip_connection": False} if memory == "lstm" else {}
     experiment, run = tiny(models, memory, algorithm=algorithm, **changes), tmp_path
     RunFolder(run).create(experiment)
     wiring = Wiring(blueprint_of(experiment), None, new_run_name())
     with contextlib.closing(training_rows(RunFolder(run), wiring, print)) as rows:
-        solved = [row["env_steps"] for row in itertools.islice((row for row in rows if row["success_rate"] > 0.95), 3)]
-    print(algorithm, memory, "solved at", solved)
+        for row in rows:
+            if row["success_rate"] > 0.95 and evaluate(TrainedRun(run), episodes=100, seed=1)["success_rate"] == 1:
+                break
     assert low <= evaluate(TrainedRun(run), episodes=200, seed=0)["success_rate"] <= high
 
 

@@ -18,6 +18,7 @@ from helm_rllib.envs.goals import word_codes
 from helm_rllib.errors import UserError
 from helm_rllib.exploration.shuffled_captions import ShuffledCaptions
 from helm_rllib.exploration.transitions import distinct_frames, padded
+from helm_rllib.frozen.weights import seeded_initialisation
 from helm_rllib.seeding import Stream, derive_seed
 
 _ENVS = 16
@@ -56,8 +57,7 @@ def _shuffled(blueprint: Blueprint, settings: ShuffledExploration, announce: Cal
     images, texts = visits(TrainedRun(settings.source_run), math.ceil(settings.source_steps / _ENVS), seed)
     distinct, caption = np.unique(texts, return_inverse=True)
     table, (frames, frame) = padded([word_codes(str(text)) for text in distinct]), distinct_frames(images)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(derive_seed(seed, Stream.SHUFFLE))
+    with seeded_initialisation(derive_seed(seed, Stream.SHUFFLE)):
         shuffled = ShuffledCaptions(settings.encoder, task.height, task.width, *table.shape)
         distance = shuffled.fit(frames, frame.numpy(), table, caption, torch.randperm(len(table)).numpy())
     announce(

@@ -11,6 +11,7 @@ from helm_rllib.exploration.distillation import CaptionDistillation, Captioner, 
 from helm_rllib.exploration.episodic import RunningMean
 from helm_rllib.exploration.inverse_dynamics import InverseDynamics
 from helm_rllib.exploration.shuffled_captions import ShuffledCaptions
+from helm_rllib.frozen.weights import seeded_initialisation
 from helm_rllib.networks.moments import RunningMoments
 
 # Errors shrink by orders of magnitude, so statistics over all time would soon flatten the bonus.
@@ -37,8 +38,7 @@ class BonusState(nn.Module):
         self.bonuses, self.errors = (RunningMoments(horizon=ROLLING_STEPS) for _ in range(2))
         image = spec.encoder, spec.height, spec.width
         self.lifelong: nn.Module | None = None
-        with torch.random.fork_rng(devices=[]):  # so that a bonus changes no draw of the policy's
-            torch.default_generator.manual_seed(spec.seed)
+        with seeded_initialisation(spec.seed):  # so that a bonus changes no draw of the policy's
             self.controllable = InverseDynamics(*image, spec.actions) if spec.controllable else None
             if spec.lifelong == "words":
                 self.lifelong = CaptionDistillation()

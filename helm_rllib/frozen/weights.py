@@ -19,10 +19,10 @@ def read_weights(paths: Iterable[Path]) -> dict[str, Tensor]:
 
 
 @contextlib.contextmanager
-def seeded_initialisation() -> Iterator[None]:
-    """The seed of every `random:` model. It is fixed, so that trials can share one copy."""
+def seeded_initialisation(seed: int = 0) -> Iterator[None]:
+    """Leaves torch's own generator as it was. Every `random:` model has seed 0, so that trials can share one copy."""
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+        torch.default_generator.manual_seed(seed)
         yield
 
 

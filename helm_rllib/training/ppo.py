@@ -38,9 +38,10 @@ class PPOLearner(AgentLearner, PPOTorchLearner):
         self.log(**{name: self.metrics.peek((DEFAULT_MODULE_ID, key)) for name, key in theirs.items()})
 
     def compute_loss_for_module(self, *, batch: dict[str, Any], **kwargs: Any) -> Tensor:
-        real = batch[Columns.ADVANTAGES][batch[Columns.LOSS_MASK]]
-        if self._settings.standardise_advantages == "minibatch" and len(real) > 1:
-            batch = {**batch, Columns.ADVANTAGES: (batch[Columns.ADVANTAGES] - real.mean()) / (real.std() + 1e-8)}
+        if self._settings.standardise_advantages == "minibatch":
+            real = batch[Columns.ADVANTAGES][batch[Columns.LOSS_MASK]]
+            if len(real) > 1:
+                batch = {**batch, Columns.ADVANTAGES: (batch[Columns.ADVANTAGES] - real.mean()) / (real.std() + 1e-8)}
         loss: Tensor = super().compute_loss_for_module(batch=batch, **kwargs)
         return loss
 

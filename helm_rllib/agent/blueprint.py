@@ -124,9 +124,8 @@ def locate_models(experiment: Experiment, revisions: dict[str, str | None], trai
         encoder = PIXELS
         if isinstance(memory, EncoderMemory):
             encoder = pinned(memory.image_encoder, "image", precision.encoder, memory.image_size)
-        models = Models(
-            encoder, pinned(memory.language_model, "language", precision.language_model), length=memory.length
-        )
+        language = replace(pinned(memory.language_model, "language", precision.language_model), layers=memory.layers)
+        models = Models(encoder, language, length=memory.length)
         if training and isinstance(memory, AlignedMemory):
             if not memory.text_encoder and not locate(encoder.name, encoder.revision).has_text_tower:
                 raise UserError(

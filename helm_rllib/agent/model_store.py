@@ -73,7 +73,7 @@ class ModelStore:
 
     def language_model(self, spec: ModelSpec) -> LanguageModel:
         if spec not in self._entries:
-            model = load_language_model(self._source(spec), spec.precision, self._device)
+            model = load_language_model(self._source(spec), spec.precision, self._device, spec.layers)
             tokens = model.token_mean.numpy(), model.token_std.numpy()
             info = ModelInfo(model.width, model.fingerprint, self._device.type, None, model.layers, *tokens)
             self._entries[spec] = _Entry(model, info, _bytes_of(model))

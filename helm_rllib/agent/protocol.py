@@ -19,6 +19,7 @@ class ModelSpec:
     precision: str
     image_size: int | None = None
     use: Use = "image"
+    layers: int | None = None
 
 
 # The encoder of the methods that have none. No hub id holds a space.

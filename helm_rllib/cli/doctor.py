@@ -56,9 +56,10 @@ def _device() -> str:
 def _int8() -> str:
     import torch
 
-    from helm_rllib.frozen.layers import Int8Linear, has_int8_kernel
+    from helm_rllib.frozen.devices import has_int8_kernel
+    from helm_rllib.frozen.layers import Int8Linear
 
-    if not has_int8_kernel():
+    if not has_int8_kernel(torch.device("cpu")):
         return "no kernel for this processor: int8 gives the same results, but is no faster than float32"
     weight, x = torch.ones(32, 256), (torch.arange(256) > 0).float()[None]  # the largest sums that int8 can meet
     fast, plain = (Int8Linear(weight, torch.zeros(32), use_kernel)(x) for use_kernel in (True, False))

@@ -82,6 +82,7 @@ class FrozenMemory(Section):
     method: str
     language_model: Text = "transfo-xl-wt103"
     length: Annotated[Positive, Field(le=8192)] = 256
+    layers: Positive | None = None  # the language model's first so many; by default all
     calibration_steps: Annotated[Count, Field(ge=16, le=100_000)] = 2048
     standardise_history: bool = True
 
@@ -116,7 +117,7 @@ class Pool(Section):
     threads: Annotated[Positive, Field(le=1024)] | None = None
     memory_gb: Annotated[Number, Field(gt=0)] | None = None
     cache_mb: Annotated[Number, Field(gt=0)] = 256.0
-    batch_wait_ms: Annotated[Number, Field(ge=0, le=1000)] = 2.0
+    batch_wait_ms: Annotated[Number, Field(ge=0, le=1000)] | None = None
 
 
 class Resources(Section):

@@ -9,8 +9,8 @@ import torch
 import transformers
 from torch import Tensor
 
+from helm_rllib.frozen.attention import Window
 from helm_rllib.frozen.decoder import Decoder
-from helm_rllib.frozen.language import Window
 from helm_rllib.frozen.layers import freeze_linear_layers
 from helm_rllib.frozen.tokens import TokenTable
 
@@ -35,6 +35,16 @@ def token_table(model: Any) -> TokenTable:
     return TokenTable([(embedding(torch.arange(embedding.num_embeddings)), None)])
 
 
+def keep_layers(model: Any, count: int) -> None:
+    """The first `count`, in place."""
+    if count == (every := model.config.num_hidden_layers):
+        return
+    stacks = [each for each in model.children() if isinstance(each, torch.nn.ModuleList) and len(each) == every]
+    if len(stacks) != 1:
+        raise ValueError("its layers are not one list, so they cannot be cut; remove memory.layers")
+    del stacks[0][count:]
+
+
 def _usable_positions(config: Any) -> int:
     """Those within which the model has one behaviour: past them, some rescale by the batch's longest sequence."""
     rope = getattr(config, "rope_parameters", None) or {}
@@ -44,6 +54,8 @@ def _usable_positions(config: Any) -> int:
 
 class CausalModel(Decoder):
     """Each model is checked against its own forward pass as it loads, so one that works otherwise is refused."""
+
+    uses_graphs = False  # the library's layers may read values back to the host
 
     def __init__(self, model: Any, precision: str, device: torch.device) -> None:
         config, tokens = model.config, token_table(model.eval().requires_grad_(False))
@@ -62,9 +74,9 @@ class CausalModel(Decoder):
         keys, values = _start_of(model, sample[:1])
         if not keys or len({each.shape for each in (*keys, *values)}) > 1:
             raise ValueError(f"its type, {config.model_type}, has a kind of attention that we cannot cache")
-        super().__init__(tokens, len(keys), keys[0].shape[0], keys[0].shape[-1], torch.device("cpu"))
+        super().__init__(tokens, len(keys), keys[0].shape[0], keys[0].shape[-1])
         self.model, self.positions = model, _usable_positions(config)
-        self.start_keys, self.start_values = keys, values
+        self.starts = [torch.cat(pair, dim=1) for pair in zip(keys, values, strict=True)]
 
         cache = self.new_cache(1, _CHECKED_STEPS)
         actual = torch.cat([self.step([x[None]], [torch.tensor([t])], [cache])[0] for t, x in enumerate(sample[1:])])
@@ -75,8 +87,8 @@ class CausalModel(Decoder):
         model.set_input_embeddings(torch.nn.Embedding.from_pretrained(sample[:1]))  # frees the table
         if precision != "float32":
             freeze_linear_layers(model, precision, device)
-        self.device, self.model = device, model.to(device)
-        self.start_keys, self.start_values = ([each.to(device) for each in part] for part in (keys, values))
+        self.place_caches(precision, device)
+        self.model, self.starts = model.to(device), [start.to(device) for start in self.starts]
 
     def _advance(self, x: Tensor, positions: Tensor, windows: Sequence[Window]) -> Tensor:
         layers, sizes = itertools.count(), [len(window.steps) for window in windows]
@@ -84,7 +96,9 @@ class CausalModel(Decoder):
         def attend(query: Tensor, key: Tensor, value: Tensor, cap: float | None) -> Tensor:
             layer, grouped = next(layers), query.unflatten(1, (self.heads, -1))
             shares = zip(windows, grouped.split(sizes), key.split(sizes), value.split(sizes), strict=True)
-            return torch.cat([self._attend_behind_start(layer, *share, cap) for share in shares])
+            return torch.cat(
+                [window.attend(layer, *share, start=self.starts[layer], cap=cap) for window, *share in shares]
+            )
 
         return _forward(self.model, x, positions, attend)
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from helm_rllib.frozen.language import Cache, LanguageModel, Window
+from helm_rllib.frozen.attention import Cache, Window
+from helm_rllib.frozen.language import LanguageModel
 
 
 class Decoder(LanguageModel):
@@ -16,26 +17,28 @@ class Decoder(LanguageModel):
     """
 
     positions: int
-    start_keys: list[Tensor]  # per layer, [key heads, 1, head width]
-    start_values: list[Tensor]
+    starts: list[Tensor]  # per layer, the start token's key and value: [key heads, 2, head width]
 
     @property
     def max_length(self) -> int:
         return self.positions // 2
 
     def step(self, inputs: Sequence[Tensor], steps: Sequence[Tensor], caches: Sequence[Cache]) -> list[Tensor]:
-        windows, positions = [], []
-        for x, t, cache in zip(inputs, steps, caches, strict=True):
-            last, length = self.positions - 1, cache.length
-            position = torch.where(t < last, t + 1, length + (t - last) % (last + 1 - length))
-            due = (t >= last) & (position == length)
-            if due.any():
-                self._rebuild(cache, due, t[due])
-            windows.append(Window(cache, t, filled=t + 1))
-            windows[-1].store_input(x)
-            positions.append(position)
-        outputs = self._advance(torch.cat(list(inputs)), torch.cat(positions), windows)
-        return list(outputs.split([len(x) for x in inputs]))
+        for t, cache in zip(steps, caches, strict=True):
+            if (due := (t >= self.positions - 1) & (self._position(t, cache.length) == cache.length)).any():
+                self._rebuild(cache, due.to(self.device), t[due].to(self.device))
+        return super().step(inputs, steps, caches)
+
+    def advance(self, inputs: Sequence[Tensor], steps: Sequence[Tensor], caches: Sequence[Cache]) -> Tensor:
+        windows = [Window(cache, t, filled=t + 1) for t, cache in zip(steps, caches, strict=True)]
+        for window, x in zip(windows, inputs, strict=True):
+            window.store_input(x)
+        positions = [self._position(window.steps, window.cache.length) for window in windows]
+        return self._advance(torch.cat(list(inputs)), torch.cat(positions), windows)
+
+    def _position(self, steps: Tensor, length: int) -> Tensor:
+        last = self.positions - 1
+        return torch.where(steps < last, steps + 1, length + (steps - last) % (last + 1 - length))
 
     @abc.abstractmethod
     def _advance(self, x: Tensor, positions: Tensor, windows: Sequence[Window]) -> Tensor:
@@ -48,16 +51,4 @@ class Decoder(LanguageModel):
             x = inputs[torch.arange(len(steps)), earlier % cache.length]
             filled = torch.full_like(steps, position)
             self._advance(x, filled, [Window(fresh, earlier, filled)])
-        cache.keys[:, rows], cache.values[:, rows] = fresh.keys, fresh.values
-
-    def _attend_behind_start(
-        self, layer: int, window: Window, query: Tensor, key: Tensor, value: Tensor, cap: float | None = None
-    ) -> Tensor:
-        """A scaled query [B, key heads, queries per key, W], with key and value [B, key heads, W] -> [B, all of it]."""
-        keys, values = window.store(layer, key, value)
-        scores = torch.cat([(query * self.start_keys[layer]).sum(dim=-1, keepdim=True), query @ keys.mT], dim=-1)
-        if cap:
-            scores = scores.div_(cap).tanh_().mul_(cap)
-        scores[..., 1:].masked_fill_(window.empty, -torch.inf)
-        weights = scores.softmax(dim=-1)
-        return torch.addcmul(weights[..., 1:] @ values, weights[..., :1], self.start_values[layer]).flatten(1)
+        cache.keys[:, :, rows], cache.values[:, :, rows] = fresh.keys, fresh.values

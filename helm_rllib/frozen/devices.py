@@ -1,6 +1,15 @@
-"""The choice of device, made in the process that computes."""
+"""The choice of device, made in the process that computes, and what each device offers."""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import platform
+from collections.abc import Iterator
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from helm_rllib.errors import UserError
 
@@ -22,3 +31,42 @@ def usable_memory(device: torch.device, host_bytes: int, gpu_share: float = 1.0)
     if device.type == "cuda":
         return int(0.8 * gpu_share * torch.cuda.get_device_properties(device).total_memory)
     return int(0.6 * host_bytes)
+
+
+def sent_to(tensor: Tensor, device: torch.device) -> Tensor:
+    """Through pinned memory, so that the host goes on while a GPU receives it."""
+    if device.type == "cuda" and tensor.device.type == "cpu":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+@contextlib.contextmanager
+def full_float32(device: torch.device) -> Iterator[None]:
+    """By default cuDNN keeps only 10 bits of a float32 convolution's inputs."""
+    if device.type != "cuda":
+        yield
+        return
+    settings: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, settings.fp32_precision = settings.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        settings.fp32_precision = before
+
+
+def has_onednn(device: torch.device) -> bool:
+    """Whether torch has oneDNN's products on prepacked weights here."""
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return device.type == "cpu" and is_x86 and "onednn" in torch.backends.quantized.supported_engines
+
+
+def has_int8_kernel(device: torch.device) -> bool:
+    return has_onednn(device) and bool(cpu_kernels(device))
+
+
+@functools.cache
+def cpu_kernels(device: torch.device) -> Any:
+    """The module `kernels`, or None for plain torch, which computes the same. A GPU's checks need no numba."""
+    if device.type != "cpu" or not importlib.util.find_spec("numba"):
+        return None
+    return importlib.import_module("helm_rllib.frozen.kernels")

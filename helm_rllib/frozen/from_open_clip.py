@@ -21,6 +21,30 @@ def _config(source: Source) -> dict[str, Any]:
     return source.config("open_clip_config.json")
 
 
+class _FirstQueryPool(nn.Module):
+    """CLIP's attention pooling, of which only the first output is used, and so only that is computed.
+
+    One query lets the key and value projections move out of the sum over cells: 50 times fewer products.
+    """
+
+    def __init__(self, pool: Any) -> None:
+        super().__init__()
+        self.positions, self.query, self.out = pool.positional_embedding, pool.q_proj, pool.c_proj
+        self.keys, self.values, self.value_bias = pool.k_proj.weight, pool.v_proj.weight, pool.v_proj.bias
+        self.key_bias = pool.k_proj.bias  # it shifts all scores alike; kept for the weights' checksum
+        self.heads = pool.num_heads
+
+    def forward(self, x: Tensor) -> Tensor:
+        cells = x.flatten(2).mT
+        cells = torch.cat([cells.mean(dim=1, keepdim=True), cells], dim=1) + self.positions
+        query = self.query(cells[:, 0]).to(cells.dtype).unflatten(1, (self.heads, -1))
+        keys, values = (weight.unflatten(0, (self.heads, -1)) for weight in (self.keys, self.values))
+        scores = torch.einsum("bhw,hwc->bhc", query * query.shape[-1] ** -0.5, keys) @ cells.mT
+        attended = torch.einsum("bhc,hwc->bhw", scores.softmax(dim=-1) @ cells, values)
+        pooled: Tensor = self.out(attended.flatten(1) + self.value_bias)
+        return pooled
+
+
 def image_encoder(source: Source, image_size: int | None, precision: str, device: torch.device) -> ImageEncoder:
     config = _config(source)
     settings = config["model_cfg"]
@@ -38,6 +62,8 @@ def image_encoder(source: Source, image_size: int | None, precision: str, device
     else:
         weights = read_weights(source.weights)
         tower.load_state_dict({k.removeprefix("visual."): v for k, v in weights.items() if k.startswith("visual.")})
+    if type(pool := getattr(tower, "attnpool", None)) is open_clip.modified_resnet.AttentionPool2d:
+        tower.attnpool = _FirstQueryPool(pool)
     return ImageEncoder(tower, nn.Module.__call__, preprocessing, precision, device)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from helm_rllib.frozen.attention import Window, per_window
 from helm_rllib.frozen.decoder import Decoder
-from helm_rllib.frozen.language import Window, per_window
 from helm_rllib.frozen.layers import frozen_layer_norm, frozen_linear
 from helm_rllib.frozen.tokens import TokenTable
 
@@ -39,20 +39,20 @@ class GPT2(Decoder):
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor], precision: str, device: torch.device):
         self.check_settings(config, _SUPPORTED)
         tokens, heads, epsilon = weights["wte.weight"], config["n_head"], config.get("layer_norm_epsilon", 1e-5)
-        super().__init__(TokenTable([(tokens, None)]), config["n_layer"], heads, tokens.shape[1] // heads, device)
+        super().__init__(TokenTable([(tokens, None)]), config["n_layer"], heads, tokens.shape[1] // heads)
+        self.place_caches(precision, device)
         self.position_embeddings = nn.Buffer(weights["wpe.weight"].to(device, torch.float32, copy=True))
         self.positions = len(self.position_embeddings)
         self.final_norm = frozen_layer_norm(weights, "ln_f", epsilon, device)
         start = tokens[config["bos_token_id"]].to(device, torch.float32) + self.position_embeddings[0]
         self.blocks: list[_Block] = []
-        self.start_keys, self.start_values = [], []
+        self.starts = []
         h = start[None]
         for layer in range(self.layers):
             # The start token's activations are hundreds of times larger than any other's, so it runs in float32.
             exact = _Block(weights, f"h.{layer}", epsilon, "float32", device)
             _, key, value = exact.qkv(exact.attention_norm(h)).view(3, heads, 1, self.head_width)
-            self.start_keys.append(key)
-            self.start_values.append(value)
+            self.starts.append(torch.cat([key, value], dim=1))
             h = exact.finish(h, value.view(1, -1))
             self.blocks.append(
                 exact if precision == "float32" else _Block(weights, f"h.{layer}", epsilon, precision, device)
@@ -69,4 +69,4 @@ class GPT2(Decoder):
 
     def _attend(self, layer: int, window: Window, qkv: Tensor) -> Tensor:
         query, key, value = qkv.view(len(qkv), 3, self.heads, self.head_width).unbind(1)
-        return self._attend_behind_start(layer, window, (query * self.head_width**-0.5)[:, :, None], key, value)
+        return window.attend(layer, (query * self.head_width**-0.5)[:, :, None], key, value, start=self.starts[layer])

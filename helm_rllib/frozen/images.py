@@ -1,11 +1,14 @@
 """Frozen image encoders: uint8 frames in, one embedding per frame out."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
+from helm_rllib.frozen.convolutions import fold_batch_norms, int8_convolutions, quantise_convolutions
+from helm_rllib.frozen.devices import full_float32, sent_to
 from helm_rllib.frozen.layers import FLOAT_TYPES, freeze_linear_layers, linear_layers
 from helm_rllib.frozen.weights import fingerprint
 
@@ -45,30 +48,41 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.fingerprint = fingerprint(network.parameters())
         self.preprocessing, self.device, self._read_out = preprocessing, device, read_out
-        self.dtype = FLOAT_TYPES.get(precision, torch.float32)
-        self.network = network.eval().requires_grad_(False).to(device).to(self.dtype)
-        for module in network.modules():  # frames come with their channels last, and convolutions are faster that way
-            if isinstance(module, nn.Conv2d):
-                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
-        if precision == "int8":
-            linear = sum(layer.weight.numel() for _, _, layer in linear_layers(network))
-            if 2 * linear < sum(parameter.numel() for parameter in network.parameters()):
-                raise ValueError(
-                    "int8 applies to linear layers, and it is mostly convolutions; change precision.encoder"
-                )
-            freeze_linear_layers(network, precision, device)
+        self.dtype, self.network = FLOAT_TYPES.get(precision, torch.float32), network.eval().requires_grad_(False)
+        self._chunk = max(1, _CHUNK_PIXELS[device.type] // preprocessing.size**2)
+        self._freeze(precision)
         with torch.random.fork_rng(devices=[]):
             first, again = self(torch.arange(192, dtype=torch.uint8).view(1, 8, 8, 3).repeat(2, 1, 1, 1))
         if (first - again).norm() > 0.05 * first.norm():
             raise ValueError("it gives one frame two different embeddings")
         self.width = len(first)
 
+    def _freeze(self, precision: str) -> None:
+        frame = torch.randint(256, (1, 8, 8, 3), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
+        network, device = self.network, self.device
+        run = functools.partial(self._read_out, network, preprocess(frame, self.preprocessing))
+        fold_batch_norms(network, run)
+        network.to(device).to(self.dtype)
+        for module in network.modules():  # frames come with their channels last, and convolutions are faster that way
+            if isinstance(module, nn.Conv2d):
+                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+        if precision == "int8":
+            convolutions = int8_convolutions(network)
+            layers: list[nn.Conv2d | nn.Linear] = [*convolutions, *(layer for *_, layer in linear_layers(network))]
+            if 2 * sum(layer.weight.numel() for layer in layers) < sum(map(Tensor.numel, network.parameters())):
+                raise ValueError("most of its weights are in layers that have no int8 form; change precision.encoder")
+            freeze_linear_layers(network, precision, device)
+            quantise_convolutions(network, device)
+            if convolutions and device.type == "cpu":
+                self._chunk = 1  # each frame has its own range, and alone it stays in the processor's cache
+
     @torch.inference_mode()
     def forward(self, frames: Tensor) -> Tensor:
         """uint8 [B, H, W, 3] -> float32 [B, E]."""
-        chunks = frames.to(self.device).split(max(1, _CHUNK_PIXELS[self.device.type] // self.preprocessing.size**2))
+        chunks = sent_to(frames, self.device).split(self._chunk)
         inputs = (preprocess(chunk, self.preprocessing).to(self.dtype) for chunk in chunks)
-        return torch.cat([self._read_out(self.network, x).flatten(1).float() for x in inputs])
+        with full_float32(self.device):
+            return torch.cat([self._read_out(self.network, x).flatten(1).float() for x in inputs])
 
 
 def grey_pixels(frames: Tensor) -> Tensor:

@@ -1,11 +1,11 @@
 """Frozen layers, the linear ones in each precision. All take and give float32."""
 
-import functools
-import platform
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+
+from helm_rllib.frozen.devices import cpu_kernels, has_int8_kernel, has_onednn
 
 FLOAT_TYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -13,6 +13,7 @@ FLOAT_TYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": 
 # pair stays under 2 * 255 * 63 < 2**15, so every processor computes the same integers.
 _WEIGHT_LEVELS = 63
 _INPUT_LEVELS = 255
+_USUAL_ROWS = 16  # a hint for the packed layout, which serves any number
 
 
 def frozen_linear(weight: Tensor, bias: Tensor | None, precision: str, device: torch.device) -> nn.Module:
@@ -20,7 +21,9 @@ def frozen_linear(weight: Tensor, bias: Tensor | None, precision: str, device: t
     weight = weight.detach().to(device, torch.float32)
     bias = weight.new_zeros(len(weight)) if bias is None else bias.detach().to(weight).clone()
     if precision == "int8":
-        return Int8Linear(weight, bias, use_kernel=device.type == "cpu" and has_int8_kernel())
+        return Int8Linear(weight, bias, has_int8_kernel(device))
+    if precision == "float32" and has_onednn(device):
+        return PackedLinear(weight, bias)
     return FloatLinear(weight, bias, FLOAT_TYPES[precision])
 
 
@@ -56,6 +59,25 @@ class FloatLinear(nn.Module):
         return nn.functional.linear(x.to(self.weight.dtype), self.weight, self.bias).float()
 
 
+class PackedLinear(nn.Module):
+    """float32, with the weights laid out once as oneDNN reads them. On a few rows that is twice as fast."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.packed = nn.Buffer(torch.ops.mkldnn._reorder_linear_weight(weight.contiguous().clone(), _USUAL_ROWS))
+        self.bias = nn.Buffer(bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, self.packed, self.bias, "none", [], "")
+        return y
+
+
+def weight_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers in the shape of weight [out, ...], and a scale [out]."""
+    scale = weight.flatten(1).abs().amax(dim=1).clamp_min(1e-12) / _WEIGHT_LEVELS
+    return (weight.flatten(1) / scale[:, None]).round().contiguous().view(weight.shape), scale
+
+
 class Int8Linear(nn.Module):
     """Weights have a scale per output and inputs a range per row, so no row depends on its neighbours.
 
@@ -65,8 +87,7 @@ class Int8Linear(nn.Module):
 
     def __init__(self, weight: Tensor, bias: Tensor, use_kernel: bool) -> None:
         super().__init__()
-        scale = weight.abs().amax(dim=1).clamp_min(1e-12) / _WEIGHT_LEVELS
-        levels = (weight / scale[:, None]).round().contiguous()
+        levels, scale = weight_levels(weight)
         self.use_kernel = use_kernel
         self.scale = nn.Buffer(scale)
         self.bias = nn.Buffer(bias)
@@ -76,20 +97,21 @@ class Int8Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, x.shape[-1])
+        y = self._compiled(rows) if self.use_kernel else self._plain(rows)
+        return y if x.ndim == 2 else y.reshape(*x.shape[:-1], -1)
+
+    def _plain(self, rows: Tensor) -> Tensor:
         low, high = rows.amin(dim=1, keepdim=True), rows.amax(dim=1, keepdim=True)
-        step = ((high - low) / _INPUT_LEVELS).clamp_min_(1e-12)
-        levels = (rows - low).div_(step).round_()
-        if self.use_kernel:
-            product = torch.ops.onednn.qlinear_pointwise(
-                levels.to(torch.uint8), 1.0, 0, self.levels, self.scale, self.zero_points, None,
-                1.0, 0, torch.float32, "none", [], "",
-            )  # fmt: skip
-        else:
-            product = nn.functional.linear(levels, self.levels).mul_(self.scale)
-        y = torch.addcmul(self.bias, product, step).addcmul_(low, self.level_sum)
-        return y.reshape(*x.shape[:-1], -1)
+        step = (high - low) / _INPUT_LEVELS + 1e-12
+        product = nn.functional.linear((rows - low).div_(step).round_(), self.levels).mul_(self.scale)
+        return torch.addcmul(self.bias, product, step).addcmul_(low, self.level_sum)
 
-
-@functools.cache
-def has_int8_kernel() -> bool:
-    return platform.machine().lower() in ("x86_64", "amd64") and "onednn" in torch.backends.quantized.supported_engines
+    def _compiled(self, rows: Tensor) -> Tensor:
+        kernels = cpu_kernels(rows.device)
+        levels, ranges = kernels.quantise_rows(rows.contiguous().numpy())
+        product: Tensor = torch.ops.onednn.qlinear_pointwise.default(
+            torch.from_numpy(levels), 1.0, 0, self.levels, self.scale, self.zero_points, None,
+            1.0, 0, torch.float32, "none", [], "",
+        )  # fmt: skip
+        kernels.restore_rows(product.numpy(), ranges, self.bias.numpy(), self.level_sum.numpy())
+        return product

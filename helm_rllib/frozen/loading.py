@@ -32,21 +32,31 @@ def _blaming(source: Source) -> Iterator[None]:
         raise cannot_load(source.name, str(error).strip().partition("\n")[0][:300].rstrip(".")) from error
 
 
-def load_language_model(source: Source, precision: str, device: torch.device) -> LanguageModel:
+def _first(layers: int | None, available: int, source: Source) -> int:
+    if layers is not None and layers > available:
+        raise UserError(f"memory.layers is {layers}, but {source.name} has only {available}; lower it")
+    return layers or available
+
+
+def load_language_model(
+    source: Source, precision: str, device: torch.device, layers: int | None = None
+) -> LanguageModel:
+    """With `layers`, only its first so many. A final normalisation still follows them."""
     with _blaming(source), torch.no_grad():
         model: LanguageModel
         if (kind := _language_model_type(source)) in ("gpt2", "transfo-xl"):
             weights = _raw_weights(source, kind)
             checksum = fingerprint(weights.values())
             weights = {name.removeprefix("transformer."): tensor for name, tensor in weights.items()}
-            model = (GPT2 if kind == "gpt2" else transformer_xl.TransformerXL)(
-                source.config(), weights, precision, device
-            )
+            config = source.config() if kind == "gpt2" else {**transformer_xl.WT103, **source.config()}
+            config = {**config, "n_layer": _first(layers, config["n_layer"], source)}
+            model = (GPT2 if kind == "gpt2" else transformer_xl.TransformerXL)(config, weights, precision, device)
         else:
             from helm_rllib.frozen import causal, from_transformers
 
             network = from_transformers.load_model(source)
             checksum = fingerprint(network.parameters())
+            causal.keep_layers(network, _first(layers, network.config.num_hidden_layers, source))
             model = causal.CausalModel(network, precision, device)
         model.fingerprint = checksum
         return model

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from helm_rllib.frozen.language import Cache, LanguageModel, Window, per_window
+from helm_rllib.frozen.attention import Cache, Window, per_window
+from helm_rllib.frozen.language import LanguageModel
 from helm_rllib.frozen.layers import frozen_layer_norm, frozen_linear
 from helm_rllib.frozen.tokens import TokenTable
 
@@ -83,20 +84,22 @@ class _Block(nn.Module):
     def __init__(self, weights: Mapping[str, Tensor], name: str, epsilon: float, precision: str, device: torch.device):
         super().__init__()
         attention, feedforward = f"{name}.dec_attn", f"{name}.pos_ff"
-        self.qkv, self.mix = (
-            frozen_linear(weights[f"{attention}.{part}.weight"], None, precision, device)
-            for part in ("qkv_net", "o_net")
-        )
+        content_bias, position_bias = (weights[f"{attention}.{part}"].float() for part in ("r_w_bias", "r_r_bias"))
+        # The layer gives the query with its content bias, and scaled.
+        scale, width = content_bias.shape[1] ** -0.5, content_bias.numel()
+        qkv = weights[f"{attention}.qkv_net.weight"].to(torch.float32, copy=True)
+        qkv[:width] *= scale
+        bias = nn.functional.pad(content_bias.flatten() * scale, (0, 2 * width))
+        self.qkv = frozen_linear(qkv, bias, precision, device)
+        self.mix = frozen_linear(weights[f"{attention}.o_net.weight"], None, precision, device)
         self.expand, self.contract = (
             frozen_linear(weights[f"{part}.weight"], weights[f"{part}.bias"], precision, device)
             for part in (f"{feedforward}.CoreNet.0", f"{feedforward}.CoreNet.3")
         )
         self.attention_norm = frozen_layer_norm(weights, f"{attention}.layer_norm", epsilon, device)
         self.feedforward_norm = frozen_layer_norm(weights, f"{feedforward}.layer_norm", epsilon, device)
-        self.content_bias, self.position_bias, self.position_projection = (
-            nn.Buffer(weights[f"{attention}.{part}"].to(device, torch.float32, copy=True))
-            for part in ("r_w_bias", "r_r_bias", "r_net.weight")
-        )
+        self.position_shift = nn.Buffer(((position_bias - content_bias) * scale)[:, None].to(device))
+        self.position_projection = nn.Buffer(weights[f"{attention}.r_net.weight"].to(device, torch.float32, copy=True))
 
 
 class TransformerXL(LanguageModel):
@@ -105,42 +108,40 @@ class TransformerXL(LanguageModel):
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Tensor], precision: str, device: torch.device):
         self.check_settings(config, _SUPPORTED)
         config = {**WT103, **config}
-        super().__init__(token_table(config, weights), config["n_layer"], config["n_head"], config["d_head"], device)
+        super().__init__(token_table(config, weights), config["n_layer"], config["n_head"], config["d_head"])
+        self.place_caches(precision, device)
         self.max_distance = config["clamp_len"]
         self.blocks = [
             _Block(weights, f"layers.{layer}", config["layer_norm_epsilon"], precision, device)
             for layer in range(self.layers)
         ]
         self._registered = nn.ModuleList(self.blocks)
-        self._position_keys: dict[int, list[Tensor]] = {}
+        self._position_keys: dict[int, list[tuple[Tensor, Tensor]]] = {}
 
-    def step(self, inputs: Sequence[Tensor], steps: Sequence[Tensor], caches: Sequence[Cache]) -> list[Tensor]:
+    def advance(self, inputs: Sequence[Tensor], steps: Sequence[Tensor], caches: Sequence[Cache]) -> Tensor:
         windows = [Window(cache, t, filled=t + 1) for t, cache in zip(steps, caches, strict=True)]
         h = torch.cat(list(inputs))
         for layer, block in enumerate(self.blocks):
             attended = per_window(functools.partial(self._attend, layer), windows, block.qkv(h))
             h = block.attention_norm(h + block.mix(attended))
             h = block.feedforward_norm(h + block.contract(block.expand(h).relu_()))
-        return list(h.split([len(x) for x in inputs]))
+        return h
 
     def _attend(self, layer: int, window: Window, qkv: Tensor) -> Tensor:
-        block = self.blocks[layer]
         query, key, value = qkv.view(len(qkv), 3, self.heads, self.head_width).unbind(1)
-        keys, values = window.store(layer, key, value)
-        content = ((query + block.content_bias)[:, :, None] @ keys.mT).masked_fill_(window.empty, 0)
-        by_age = (query + block.position_bias).transpose(0, 1) @ self._keys_by_age(window.cache.length)[layer]
-        position = by_age.transpose(0, 1).gather(2, window.ages[:, None].expand(-1, self.heads, -1))
-        weights = ((content + position[:, :, None]) * self.head_width**-0.5).softmax(dim=-1)
-        return (weights.masked_fill_(window.empty, 0) @ values).flatten(1)
+        position_keys, constant = self._keys_by_age(window.cache.length)[layer]
+        by_age = torch.baddbmm(constant, query.transpose(0, 1), position_keys)
+        return window.attend(layer, query[:, :, None], key, value, by_age=by_age)
 
-    def _keys_by_age(self, length: int) -> list[Tensor]:
-        """The projected position codes of each layer, [heads, head width, M]."""
+    def _keys_by_age(self, length: int) -> list[tuple[Tensor, Tensor]]:
+        """Each layer's projected position codes [heads, head width, M], and their scores for a query of zero."""
         if length not in self._position_keys:
             distance = torch.arange(length, device=self.device).float()
             distance = distance.clamp_max(self.max_distance) if self.max_distance > 0 else distance
             angles = distance[:, None] / 10_000 ** (torch.arange(0, self.width, 2, device=self.device) / self.width)
             codes = torch.cat([angles.sin(), angles.cos()], dim=1)
+            keys = [(block.position_projection @ codes.T).view(self.heads, -1, length) for block in self.blocks]
             self._position_keys[length] = [
-                (block.position_projection @ codes.T).view(self.heads, self.head_width, length) for block in self.blocks
+                (each, block.position_shift @ each) for each, block in zip(keys, self.blocks, strict=True)
             ]
         return self._position_keys[length]

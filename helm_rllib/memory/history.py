@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
+from helm_rllib.frozen.devices import sent_to
 from helm_rllib.frozen.language import LanguageModel
 from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.memory.bridge import apply_bridge, standardise
@@ -32,12 +33,12 @@ class History:
     def bridge(self, embeddings: Tensor) -> Tensor:
         """[B, E] -> [B, D]. Vocabulary attention costs as much as the model's step, so its results are remembered."""
         if self._tokens is None:
-            return apply_bridge(embeddings.to(self.model.device), self.statistics)
+            return apply_bridge(sent_to(embeddings, self.model.device), self.statistics)
         if len(self._remembered) > _MAX_REMEMBERED:
             self._remembered.clear()
         keys = [hashlib.sha256(row.tobytes()).digest() for row in embeddings.numpy()]
         if new := {key: row for row, key in enumerate(keys) if key not in self._remembered}:
-            x = apply_bridge(embeddings[list(new.values())].to(self.model.device), self.statistics, self._tokens)
+            x = apply_bridge(sent_to(embeddings[list(new.values())], self.model.device), self.statistics, self._tokens)
             self._remembered.update(zip(new, x, strict=True))
         return torch.stack([self._remembered[key] for key in keys])
 
@@ -52,5 +53,5 @@ def advance(histories: Sequence[History], embeddings: Sequence[Tensor], steps: S
     """One step of several histories of one model, as one batch. Each: [B, E], [B] -> [B, D]."""
     model = histories[0].model
     inputs = [each.bridge(x) for each, x in zip(histories, embeddings, strict=True)]
-    outputs = model.step(inputs, [t.to(model.device) for t in steps], [each.cache for each in histories])
+    outputs = model.step(inputs, steps, [each.cache for each in histories])
     return [each.finish(output) for each, output in zip(histories, outputs, strict=True)]

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -7,7 +8,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
-from helm_rllib.frozen.language import Window
+from helm_rllib.frozen.attention import Window
 from helm_rllib.frozen.loading import load_language_model, load_token_table
 from helm_rllib.frozen.sources import locate
 from tests.helpers import VECTORS
@@ -24,7 +25,7 @@ def step_by_step(model, x, length, first=None):
     cache, steps, outputs = model.new_cache(x.shape[1], length), torch.full((x.shape[1],), -1), []
     for t, x_t in enumerate(x):
         steps = steps + 1 if first is None else torch.where(first[t], 0, steps + 1)
-        outputs += model.step([x_t.to(model.device)], [steps.to(model.device)], [cache])
+        outputs += model.step([x_t.to(model.device)], [steps], [cache])
     return torch.stack(outputs).cpu()
 
 
@@ -196,3 +197,17 @@ class TestEveryModel:
         exact = step_by_step(model, x, 4)
         on_gpu = step_by_step(load(getattr(models, kind), precision, torch.device("cuda")), x, 4)
         assert (on_gpu - exact).norm() < error * exact.norm()
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "trxl", "llama"])
+def test_the_first_layers_equal_a_model_that_has_no_others(models, kind, tmp_path):
+    folder = shutil.copytree(getattr(models, kind), tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers" if kind == "llama" else "n_layer": 1}))
+    source = locate(str(getattr(models, kind)), use="language")
+    cut = load_language_model(source, "float32", CPU, layers=1)
+    x = inputs(cut, 9, 2)
+    assert cut.layers == 1 < load(getattr(models, kind)).layers
+    assert_close(step_by_step(cut, x, 4), step_by_step(load(folder), x, 4))
+    with pytest.raises(ValueError, match=r"memory\.layers is 99, but .* has only"):
+        load_language_model(source, "float32", CPU, layers=99)

@@ -2,10 +2,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from helm_rllib.frozen.devices import choose_device
-from helm_rllib.frozen.layers import Int8Linear, has_int8_kernel
+from helm_rllib.frozen.devices import choose_device, has_onednn
+from helm_rllib.frozen.layers import Int8Linear
 
-KERNELS = [False, True] if has_int8_kernel() else [False]
+HAS_KERNEL = has_onednn(torch.device("cpu"))
+KERNELS = [False, True] if HAS_KERNEL else [False]
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def test_int8_is_close_to_float32(problem, use_kernel):
     assert (Int8Linear(weight, bias, use_kernel)(x) - exact).norm() < 0.02 * exact.norm()
 
 
-@pytest.mark.skipif(not has_int8_kernel(), reason="this processor has no int8 kernel")
+@pytest.mark.skipif(not HAS_KERNEL, reason="this processor has no int8 kernel")
 def test_the_kernel_matches_plain_arithmetic_even_at_the_largest_sums(problem):
     weight, bias, x = problem
     weight[0], weight[1], x[0, 1:], x[0, 0] = 1, -1, 1, 0  # 8-bit weights saturate here on a processor without VNNI

@@ -17,8 +17,9 @@ from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.goals import word_codes
 from helm_rllib.errors import UserError
 from helm_rllib.exploration.shuffled_captions import ShuffledCaptions
-from helm_rllib.exploration.transitions import distinct_frames, padded
+from helm_rllib.exploration.transitions import padded
 from helm_rllib.frozen.weights import seeded_initialisation
+from helm_rllib.networks.distinct import distinct_frames
 from helm_rllib.seeding import Stream, derive_seed
 
 _ENVS = 16

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from helm_rllib.networks.images import image_network, initialised, on_distinct
+from helm_rllib.networks.distinct import numbered, on_distinct, on_rows
+from helm_rllib.networks.images import image_network, initialised
 from helm_rllib.networks.words import SentenceNetwork
 
 EVALUATION_EPSILON = 1e-3
@@ -54,12 +55,7 @@ def epsilon_greedy(advantages: Tensor, epsilons: Tensor) -> Tensor:
 
 def input_ids(inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """`image_id` and `goal_id` for inputs [N, ...]: equal rows get equal numbers."""
-    ids: dict[bytes, int] = {}
-    return {
-        f"{name}_id": np.array([ids.setdefault(row.tobytes(), len(ids)) for row in inputs[name]])
-        for name in ("image", "goal")
-        if name in inputs
-    }
+    return {f"{name}_id": numbered(inputs[name]) for name in ("image", "goal") if name in inputs}
 
 
 class Policy(nn.Module):
@@ -81,11 +77,15 @@ class Policy(nn.Module):
 
         Every input is [B, T, ...]: `image`, and as the agent needs them `goal`, `history` and `state` (the LSTM's,
         from before the step). The LSTM starts from `state` at each row's first step and wherever `restart` is
-        true, and carries its own state otherwise. `image_id` and `goal_id` may mark equal inputs.
+        true, and carries its own state otherwise. `image_id` and `goal_id` may mark equal inputs. In place
+        of `image` there may be a table `frames` [U, H, W, 3], into which `image_id` points.
         """
         parts = []
         for name, network in (("image", self.image), ("goal", self.goal)):
-            if network is not None:
+            if name == "image" and "frames" in inputs:
+                rows = inputs["image_id"]
+                parts.append(on_rows(self.image, inputs["frames"], rows.flatten()).unflatten(0, rows.shape))
+            elif network is not None:
                 ids = inputs[f"{name}_id"].flatten() if f"{name}_id" in inputs else None
                 parts.append(on_distinct(network, inputs[name].flatten(0, 1), ids).unflatten(0, inputs[name].shape[:2]))
         state = None

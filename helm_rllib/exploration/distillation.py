@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from helm_rllib.exploration.transitions import Transitions
-from helm_rllib.networks.images import image_network, initialised, on_rows
+from helm_rllib.networks.distinct import on_rows
+from helm_rllib.networks.images import image_network, initialised
 from helm_rllib.networks.moments import RunningMoments
 from helm_rllib.networks.words import SentenceNetwork, WordEmbedding
 

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from helm_rllib.exploration.transitions import Transitions
-from helm_rllib.networks.images import image_network, initialised, on_rows
+from helm_rllib.networks.distinct import on_rows
+from helm_rllib.networks.images import image_network, initialised
 
 WIDTH = 32
 ADAM: dict[str, Any] = {"betas": (0.0, 0.95), "eps": 6e-6, "weight_decay": 1e-5}  # P2's, and NGU's L2 weight

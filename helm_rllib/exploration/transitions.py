@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 
@@ -32,10 +31,3 @@ def padded(codes: Sequence[Sequence[int]]) -> np.ndarray:
     for row, words in zip(table, codes, strict=True):
         row[: len(words)] = words
     return table
-
-
-def distinct_frames(frames: np.ndarray) -> tuple[Tensor, Tensor]:
-    """[N, H, W, 3] -> the distinct ones, and each frame's place among them."""
-    numbers: dict[bytes, int] = {}
-    places = np.array([numbers.setdefault(frame.tobytes(), len(numbers)) for frame in frames])
-    return torch.from_numpy(frames[np.unique(places, return_index=True)[1]]), torch.from_numpy(places)

@@ -1,7 +1,6 @@
 """Trainable image networks: frames [B, H, W, 3] -> features [B, D]."""
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -85,18 +84,3 @@ def image_network(name: str, height: int, width: int) -> ImageNetwork:
     if name == "resnet":
         return ResNet(height, width)
     return TwoConvolutions(height, width, *_CNNS[name], like_p1=name != "small_cnn")
-
-
-def on_distinct(network: Callable[[Tensor], Tensor], inputs: Tensor, ids: Tensor | None) -> Tensor:
-    """`network(inputs)` with the same gradient, computed once for all rows that share an id. [N, ...] -> [N, D]."""
-    if ids is None:
-        return network(inputs)
-    distinct, place = ids.unique(return_inverse=True)
-    rows = place.new_empty(len(distinct)).scatter_(0, place, torch.arange(len(ids), device=ids.device))
-    return network(inputs.index_select(0, rows)).index_select(0, place)
-
-
-def on_rows(network: Callable[[Tensor], Tensor], table: Tensor, rows: Tensor) -> Tensor:
-    """`network(table[rows])`, computed once per distinct row."""
-    distinct, place = rows.unique(return_inverse=True)
-    return network(table.index_select(0, distinct)).index_select(0, place)

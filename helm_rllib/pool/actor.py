@@ -19,10 +19,9 @@ from helm_rllib.agent.serving import FrozenServer
 from helm_rllib.config.schema import Pool
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.pool.metrics import PoolMetrics
-from helm_rllib.pool.placement import default_threads
+from helm_rllib.pool.pacing import Pacing
 
 IDLE_SECONDS = 600.0  # after which a session counts as a dead client's
-_ACTIVE_SECONDS = 0.25  # a client that was served this recently is worth a short wait
 _REPORT_SECONDS = 2.0
 
 
@@ -36,17 +35,15 @@ class _Waiting:
 class PoolActor:
     """Known errors are returned, not raised, so that they reach the client without Ray's wrapping."""
 
-    def __init__(self, name: str, settings: Pool, device: str, gpu_share: float, sharers: int, clients: int) -> None:
+    def __init__(self, name: str, settings: Pool, device: str, gpu_share: float, sharers: int) -> None:
         self._host_bytes = get_system_memory() // sharers
         self._name, self._settings, self._device, self._gpu_share = name, settings, device, gpu_share
-        # Ray gives an actor without CPUs one thread, which would leave the node's other cores idle.
-        threads = settings.threads or default_threads(usable_cpus(), sharers, clients)
-        torch.set_num_threads(threads)
-        self._compute = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(threads,))
+        wait = None if settings.batch_wait_ms is None else settings.batch_wait_ms / 1000
+        self._pacing = Pacing(usable_cpus() // sharers, wait, settings.threads)
+        self._compute = ThreadPoolExecutor(1)
         self._server: FrozenServer | None = None
         self._queue: list[_Waiting] = []
         self._arrival = asyncio.Event()
-        self._last_served: dict[str, float] = {}
         self._wait_seconds, self._started = 0.0, time.monotonic()
         self._loops = [asyncio.create_task(self._serve_batches()), asyncio.create_task(self._keep_house())]
 
@@ -63,6 +60,7 @@ class PoolActor:
 
     async def step(self, request: Request) -> Reply | Exception:
         self._queue.append(waiting := _Waiting(request, asyncio.get_running_loop().create_future()))
+        self._pacing.arrived(request.session, waiting.arrived)
         self._arrival.set()
         reply = await waiting.answer
         if isinstance(reply, Exception) and not isinstance(reply, UserError | RunError):
@@ -76,6 +74,7 @@ class PoolActor:
     async def _on_server(self, work: Callable[[FrozenServer], Any]) -> Any:
         def run() -> Any:
             if self._server is None:
+                self._use_threads(others=0)
                 self._server = build_server(self._device, self._settings, self._host_bytes, self._gpu_share)
             return work(self._server)
 
@@ -83,30 +82,35 @@ class PoolActor:
 
     async def _serve_batches(self) -> None:
         while True:
-            batch = await self._gather()
+            batch, started = await self._gather(), time.monotonic()
             try:
                 replies = await self._on_server(functools.partial(self._serve, batch))
             except Exception as error:  # this loop must outlive any batch
                 replies = [error] * len(batch)
+            self._pacing.served([waiting.request.session for waiting in batch], started, time.monotonic())
             for waiting, reply in zip(batch, replies, strict=True):
-                self._last_served[waiting.request.session] = time.monotonic()
                 if not waiting.answer.done():
                     waiting.answer.set_result(reply)
 
     def _serve(self, batch: list[_Waiting], server: FrozenServer) -> list[Reply | Exception]:
         self._wait_seconds += sum(time.monotonic() - waiting.arrived for waiting in batch)
+        self._use_threads(others=max(0, server.clients - len(batch)))
         return server.step_all([waiting.request for waiting in batch])
 
+    def _use_threads(self, others: int) -> None:
+        """Ray gives an actor without CPUs one thread, which would leave the node's other cores idle."""
+        if (threads := self._pacing.threads(others)) != torch.get_num_threads():
+            torch.set_num_threads(threads)
+
     async def _gather(self) -> list[_Waiting]:
-        """Wait for a request, then at most `batch_wait_ms` for the other active clients. A lone client never waits."""
+        """Wait for a request, then briefly for the other clients that are expected. A lone client never waits."""
         while not self._queue:
             self._arrival.clear()
             await self._arrival.wait()
-        since = time.monotonic() - _ACTIVE_SECONDS
-        self._last_served = {name: when for name, when in self._last_served.items() if when > since}
+        expected = self._pacing.expected(time.monotonic())
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(self._settings.batch_wait_ms / 1000):
-                while self._last_served.keys() - {waiting.request.session for waiting in self._queue}:
+            async with asyncio.timeout(self._pacing.wait):
+                while expected - {waiting.request.session for waiting in self._queue}:
                     self._arrival.clear()
                     await self._arrival.wait()
         batch, self._queue = self._queue, []
@@ -116,6 +120,7 @@ class PoolActor:
         metrics = PoolMetrics(self._name)
         while True:
             await asyncio.sleep(_REPORT_SECONDS)
+            self._pacing.keep_only(since=time.monotonic() - IDLE_SECONDS)
             if self._server:
                 await self._on_server(lambda server: server.drop_idle(IDLE_SECONDS))
                 metrics.export(await self.counters())

@@ -15,7 +15,7 @@ from helm_rllib.pool.placement import gpu_share
 class RunningPool:
     """The replicas live as long as this object, and never longer than its process."""
 
-    def __init__(self, resources: Resources, label: str, pools: int = 1, trials: int = 1) -> None:
+    def __init__(self, resources: Resources, label: str, pools: int = 1) -> None:
         """`pools` is how many pools may meet on a node, and must share its memory and CPUs."""
         settings, context = resources.pool, ray.get_runtime_context()
         share = gpu_share(resources, ray.cluster_resources().get("GPU", 0))
@@ -23,14 +23,13 @@ class RunningPool:
         # Either strategy keeps a replica out of its creator's placement group, with which it would die.
         is_spread = settings.placement == "spread"
         strategy = "SPREAD" if is_spread else NodeAffinitySchedulingStrategy(context.get_node_id(), soft=False)
-        clients = trials * max(1, resources.env_runners)
         taken = set(ray.util.list_named_actors())
         free = (name for number in itertools.count() if (name := f"pool:{label}:{number}") not in taken)
         self.address = PoolAddress(context.namespace, tuple(itertools.islice(free, settings.replicas)))
         self._actors: list[Any] = [
             RemotePoolActor.options(
                 name=name, num_gpus=share, resources=dict(settings.node_resources), scheduling_strategy=strategy
-            ).remote(name, settings, device, share, pools * settings.replicas, clients)
+            ).remote(name, settings, device, share, pools * settings.replicas)
             for name in self.address.replicas
         ]
 

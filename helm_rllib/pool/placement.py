@@ -6,13 +6,7 @@ from collections.abc import Mapping
 from helm_rllib.config.schema import Resources
 from helm_rllib.errors import UserError
 
-_MAX_DEFAULT_THREADS = 16
 _AUTO_GPU_SHARE = 0.5  # leaves room for a second run's pool
-
-
-def default_threads(cpus: int, replicas: int, clients: int) -> int:
-    """A lone client waits for the pool. Several work beside it, and a thread that lacks a core stalls the rest."""
-    return max(1, min(_MAX_DEFAULT_THREADS, cpus // replicas // (1 if clients == 1 else 2)))
 
 
 def gpu_share(resources: Resources, cluster_gpus: float) -> float:

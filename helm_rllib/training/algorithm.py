@@ -53,6 +53,7 @@ class AgentAlgorithm(Algorithm):
     def setup(self, config: Any) -> None:
         self.replaced: list[int] = []
         self._asked_at: dict[int, float] = {}
+        self._next_state: dict[str, Any] | None = None
         private = mock.patch("ray.rllib.core.learner.learner_group._get_backend_config", lambda _: LoopbackConfig())
         with private if ray.util.get_node_ip_address() == "127.0.0.1" else contextlib.nullcontext():
             Algorithm.setup(self, config)
@@ -63,6 +64,10 @@ class AgentAlgorithm(Algorithm):
         for runner in restored:
             self._asked_at.pop(runner, None)
         return restored
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._next_state = None
+        super().set_state(state)
 
     def runner_state(self) -> dict[str, Any]:
         weights = self.learner_group.get_state(
@@ -90,7 +95,8 @@ class AgentAlgorithm(Algorithm):
         if is_in_step:
             self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)
         elif self.env_runner:  # it does not sample, but `get_module` reads it
-            self.env_runner.set_state(self.runner_state())
+            self._next_state = self.runner_state()
+            self.env_runner.set_state(self._next_state)
 
     def _learn(self, data: TrainingData, **options: Any) -> list[Any]:
         """RLlib would wait for all learners, while those that are well wait for the one that has failed."""
@@ -124,7 +130,8 @@ class AgentAlgorithm(Algorithm):
         group = self.env_runner_group
         episodes: Episodes = []
         results: list[Any] = []
-        work = functools.partial(_sample_with, [ray.put(self.runner_state())])
+        work = functools.partial(_sample_with, [ray.put(self._next_state or self.runner_state())])
+        self._next_state = None
         while True:
             healthy = group.healthy_worker_ids()
             if idle := [runner for runner in healthy if runner not in self._asked_at]:

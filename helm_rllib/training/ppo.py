@@ -37,6 +37,13 @@ class PPOLearner(AgentLearner, PPOTorchLearner):
         theirs = {"policy_loss": "policy_loss", "value_loss": "vf_loss", "entropy": "entropy"}
         self.log(**{name: self.metrics.peek((DEFAULT_MODULE_ID, key)) for name, key in theirs.items()})
 
+    def _update(self, batch: dict[str, Any], **options: Any) -> Any:
+        batch[DEFAULT_MODULE_ID][Columns.OBS]["frames"] = self._batch_of.frames
+        try:
+            return super()._update(batch, **options)
+        finally:
+            del batch[DEFAULT_MODULE_ID][Columns.OBS]["frames"]
+
     def compute_loss_for_module(self, *, batch: dict[str, Any], **kwargs: Any) -> Tensor:
         if self._settings.standardise_advantages == "minibatch":
             real = batch[Columns.ADVANTAGES][batch[Columns.LOSS_MASK]]

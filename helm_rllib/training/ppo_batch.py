@@ -13,6 +13,7 @@ from ray.rllib.core.columns import Columns
 
 from helm_rllib.agent.policy import input_ids
 from helm_rllib.config.algorithms import PPO
+from helm_rllib.networks.distinct import distinct_frames
 from helm_rllib.networks.moments import sums_of
 from helm_rllib.training import peers
 from helm_rllib.training.connectors import Batch, Episodes
@@ -38,7 +39,12 @@ def pack(steps: Mapping[str, np.ndarray], length: int, order: np.ndarray) -> dic
 
 
 class PPOBatch:
-    """Episodes are laid end to end and cut into rows of `sequence_length`; `restart` marks where each begins."""
+    """Episodes are laid end to end and cut into rows of `sequence_length`; `restart` marks where each begins.
+
+    The frames stay out of the batch, which RLlib copies twice an epoch.
+    """
+
+    frames: torch.Tensor  # the distinct ones of the last batch; its `image_id` points into them
 
     def __init__(self, settings: PPO, sequence_length: int):
         self._settings, self._length, self._returns = settings, sequence_length, DiscountedReturns(settings.gamma)
@@ -72,7 +78,8 @@ class PPOBatch:
             Columns.VALUE_TARGETS: (advantages + values).astype(np.float32),
             Columns.ADVANTAGES: ((advantages - advantages.mean()) / (advantages.std() + 1e-8)).astype(np.float32),
         }
-        inputs |= input_ids(inputs)
+        frames, places = distinct_frames(inputs.pop("image"))
+        self.frames, inputs = frames.to(device), inputs | input_ids(inputs) | {"image_id": places.numpy()}
         inputs["restart"] = np.isin(np.arange(ends[-1]), ends)
 
         order = np.random.permutation(-(-ends[-1] // self._length))  # RLlib seeds and shuffles with this generator

@@ -14,7 +14,8 @@ from helm_rllib.exploration import inverse_dynamics
 from helm_rllib.exploration.distillation import VisualDistillation, lifelong_factor
 from helm_rllib.exploration.episodic import decayed_scale
 from helm_rllib.exploration.state import BonusState
-from helm_rllib.exploration.transitions import Transitions, distinct_frames, padded
+from helm_rllib.exploration.transitions import Transitions, padded
+from helm_rllib.networks.distinct import distinct_frames
 from helm_rllib.networks.moments import sums_of
 from helm_rllib.seeding import Stream, derive_seed
 from helm_rllib.training import peers

@@ -48,6 +48,15 @@ class TrainingEnv(gym.Wrapper):
         return {self._reads: INFO_READERS[self._reads](info)} if self._reads else {}
 
 
+def _rewards_alone(piece: SingleAgentEpisode) -> SingleAgentEpisode:
+    blanks, rewards = [0] * len(piece), list(map(float, piece.get_rewards()))
+    light = SingleAgentEpisode(
+        piece.id_, observations=[0, *blanks], actions=blanks, rewards=rewards, len_lookback_buffer=0
+    )
+    light._start_time, light._last_step_time = piece._start_time, piece._last_step_time
+    return light.to_numpy()
+
+
 class Runner(SingleAgentEnvRunner):
     """RLlib's runner with independent seeds. It also keeps its last error, which RLlib only logs."""
 
@@ -83,9 +92,14 @@ class Runner(SingleAgentEnvRunner):
         if not any(connector.serves_in_process for connector in self._env_to_module[PolicyInputs]):
             torch.set_num_threads(1)
         try:
-            return list(super().sample(**kwargs))
+            episodes = list(super().sample(**kwargs))
         finally:
             torch.set_num_threads(threads)
+        # RLlib keeps every piece of an episode until it ends, only to add up its return and length.
+        for episode in episodes:
+            if (pieces := self._ongoing_episodes_for_metrics.get(episode.id_)) and pieces[-1] is episode:
+                pieces[-1] = _rewards_alone(episode)
+        return episodes
 
     def stop(self) -> None:
         for connector in self._env_to_module[PolicyInputs]:

@@ -12,7 +12,8 @@ from helm_rllib.exploration.episodic import EpisodicMemory, OneHotMemory
 from helm_rllib.exploration.inverse_dynamics import ADAM
 from helm_rllib.exploration.shuffled_captions import ShuffledCaptions, interval_bounds
 from helm_rllib.exploration.state import BonusSpec, BonusState
-from helm_rllib.exploration.transitions import Transitions, distinct_frames, padded
+from helm_rllib.exploration.transitions import Transitions, padded
+from helm_rllib.networks.distinct import distinct_frames
 from helm_rllib.networks.moments import RunningMoments, sums_of
 
 

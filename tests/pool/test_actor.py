@@ -12,7 +12,8 @@ from helm_rllib.errors import RunError
 from helm_rllib.pool import client
 from helm_rllib.pool.launch import RunningPool
 from helm_rllib.pool.metrics import rates
-from helm_rllib.pool.placement import default_threads, gpu_share
+from helm_rllib.pool.pacing import Pacing
+from helm_rllib.pool.placement import gpu_share
 from tests.helpers import wait_until
 from tests.pool.streams import play, stream
 
@@ -77,14 +78,29 @@ def test_a_full_pool_makes_a_client_wait_and_then_says_why(pool, blueprint, monk
 def test_a_pool_that_has_ended_is_an_error_not_a_hang(local_ray, blueprint):
     with contextlib.closing(RunningPool(blueprint.experiment.resources, "ended")) as ended:
         backend = ended.address.connect(0)
-        assert backend.counters()
+        wait_until(backend.counters)
     with pytest.raises(RunError, match="ended for good"):
         play(blueprint, backend, *stream(0))
 
 
 def test_the_pool_leaves_cores_to_clients_that_work_beside_it():
-    cases = [(2, 1, 1), (2, 1, 4), (16, 2, 4), (128, 1, 1), (1, 3, 2)]
-    assert [default_threads(*case) for case in cases] == [2, 1, 4, 16, 1]
+    cases = [(2, 0), (2, 3), (8, 1), (8, 30), (128, 0), (0, 2)]
+    assert [Pacing(cpus).threads(others) for cpus, others in cases] == [2, 1, 7, 4, 16, 1]
+    assert Pacing(8, threads=3).threads(0) == 3
+
+
+def test_the_pool_waits_longer_after_a_slow_batch_but_only_for_clients_that_come_back_in_time():
+    pacing = Pacing(2)
+    pacing.served(["quick", "slow"], 0.0, 0.2)
+    assert pacing.wait == pytest.approx(0.05)
+    pacing.arrived("quick", 0.21)
+    pacing.arrived("slow", 0.4)
+    pacing.served(["quick", "slow"], 0.4, 0.6)
+    assert pacing.expected(0.61) == {"quick"}
+    pacing.arrived("quick", 5.0)  # it learned meanwhile
+    pacing.served(["quick"], 5.0, 5.2)
+    assert pacing.expected(5.21) == {"quick"}
+    assert pacing.expected(9.0) == set()
 
 
 @pytest.mark.parametrize(

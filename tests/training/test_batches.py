@@ -18,9 +18,10 @@ def learner_of(trainer):
 def batch_of(trainer, episodes, length=1, **settings):
     np.random.seed(0)
     rewards = np.concatenate([episode.get_rewards() for episode in episodes])
-    return PPOBatch(PPO(**{"gamma": 0.9, "gae_lambda": 0.8} | settings), length)(
-        learner_of(trainer).agent, episodes, rewards
-    )
+    build = PPOBatch(PPO(**{"gamma": 0.9, "gae_lambda": 0.8} | settings), length)
+    batch = build(learner_of(trainer).agent, episodes, rewards)
+    batch["obs"]["frames"] = build.frames
+    return batch
 
 
 def test_advantages_by_hand():

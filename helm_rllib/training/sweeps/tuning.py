@@ -110,7 +110,7 @@ def _wire(blueprints: Mapping[str, Blueprint], stack: contextlib.ExitStack) -> d
         require_capacity(demands + shared, f"the trial {name}")
     pools = {}
     for key, experiment in pool_users.items():
-        pool = RunningPool(experiment.resources, "sweep", len(pool_users), len(blueprints))
+        pool = RunningPool(experiment.resources, "sweep", len(pool_users))
         pools[key] = stack.enter_context(contextlib.closing(pool)).address
     wirings, checked, clients = {}, set(), 0
     for name, blueprint in blueprints.items():

@@ -1,0 +1,1 @@
+"""The benchmark behind `make bench`; docs/performance.md gives its method."""

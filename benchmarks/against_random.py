@@ -1,4 +1,4 @@
-"""`python benchmarks/against_random.py EPISODES RUN...`: success beside a random policy's, on the same episodes."""
+"""`python -m benchmarks.against_random EPISODES RUN...`: success beside a random policy's, on the same episodes."""
 
 import sys
 
@@ -9,22 +9,28 @@ from helm_rllib.agent.agent import TrainedRun
 from helm_rllib.agent.evaluation import play
 from helm_rllib.agent.task import build_env
 from helm_rllib.config.schema import Env
+from helm_rllib.envs.outcomes import Outcome, outcome_of
+from helm_rllib.envs.spaces import count_actions
 from helm_rllib.seeding import Stream, derive_seed
 
 
-def random_successes(settings: Env, actions: int, episodes: int) -> int:
-    successes, generator = 0, np.random.default_rng(0)
+def random_outcomes(settings: Env, episodes: int, seed: int = 0) -> list[Outcome]:
+    outcomes = []
     with build_env(settings) as env:
+        generator, actions = np.random.default_rng(seed), count_actions(settings.id, env.action_space)
         for number in range(episodes):
-            env.reset(seed=derive_seed(0, Stream.EVALUATION_ENV, number))
-            terminated = truncated = False
-            while not (terminated or truncated):
-                _, _, terminated, truncated, info = env.step(generator.integers(actions))
-            successes += bool(info.get("is_success"))
-    return successes
+            env.reset(seed=derive_seed(seed, Stream.EVALUATION_ENV, number))
+            rewards, is_over = [], False
+            while not is_over:
+                _, reward, terminated, truncated, info = env.step(generator.integers(actions))
+                rewards.append(float(reward))
+                is_over = terminated or truncated
+            outcomes.append(outcome_of(sum(rewards), len(rewards), info))
+    return outcomes
 
 
-def report(name: str, successes: int, episodes: int) -> None:
+def report(name: str, outcomes: list[Outcome]) -> None:
+    successes, episodes = sum(bool(outcome.success) for outcome in outcomes), len(outcomes)
     low, high = binomtest(successes, episodes).proportion_ci(method="wilson")
     print(f"{name}: {successes} of {episodes} = {successes / episodes:.1%} (95%: {low:.1%} to {high:.1%})", flush=True)
 
@@ -35,11 +41,11 @@ def main(episodes: int, paths: list[str]) -> None:
         run = TrainedRun(path)
         outcomes = play(run, range(episodes), seed=0, greedy=False, envs=min(episodes, 32))
         name = f"{path}, {run.env_steps:,} steps, {[spec.name for _, spec in run.blueprint.models]}"
-        report(name, sum(bool(outcome.success) for outcome in outcomes), episodes)
+        report(name, outcomes)
         tasks[repr(run.blueprint.experiment.env)] = run.blueprint
     for blueprint in tasks.values():
         env = blueprint.experiment.env
-        report(f"random policy, {env.id}", random_successes(env, blueprint.task.actions, episodes), episodes)
+        report(f"random policy, {env.id}", random_outcomes(env, episodes))
 
 
 if __name__ == "__main__":

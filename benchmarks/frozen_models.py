@@ -3,12 +3,13 @@
     python -m benchmarks.frozen_models [--device cuda] [--envs 16 160] [--lengths 16 256]
 
 Settings take turns. The share is of the rate of a large float32 product, or a float16 one for float16, timed beside
-them. timm's `resnet50_clip` is CLIP RN50's image tower.
+them. The encoder is CLIP RN50 as training runs it; without open_clip, it is timm's slower copy, and is named so.
 """
 
 import argparse
 import copy
 import functools
+import importlib.util
 import json
 import statistics
 from collections.abc import Callable, Mapping
@@ -20,6 +21,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.machine import hardware, matrix_rate, timed
 from helm_rllib.frozen.devices import choose_device
 from helm_rllib.frozen.images import ImageEncoder, Preprocessing, settle_batch_norms
+from helm_rllib.frozen.loading import load_image_encoder
+from helm_rllib.frozen.sources import locate
 from helm_rllib.frozen.transformer_xl import WT103, TransformerXL, random_weights
 
 ROUNDS = 9
@@ -75,14 +78,16 @@ def encoders(precisions: list[str], rows: int, device: torch.device) -> None:
     settle_batch_norms(network, torch.nn.Module.__call__, inputs)
     with FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, 3, 224, 224))
+    title = "CLIP RN50" if (is_ours := importlib.util.find_spec("open_clip")) else "timm's resnet50_clip"
+
+    def load(precision: str) -> ImageEncoder:
+        if is_ours:
+            return load_image_encoder(locate("random:clip-rn50"), None, precision, device)
+        return ImageEncoder(copy.deepcopy(network), torch.nn.Module.__call__, inputs, precision, device)
+
     frames = torch.randint(256, (rows, 60, 80, 3), dtype=torch.uint8)
-    works = {
-        name: functools.partial(
-            ImageEncoder(copy.deepcopy(network), torch.nn.Module.__call__, inputs, name, device), frames
-        )
-        for name in precisions
-    }
-    report(f"ResNet-50, {rows} frames", works, rows, counter.get_total_flops(), device)
+    works = {name: functools.partial(load(name), frames) for name in precisions}
+    report(f"{title}, {rows} frames", works, rows, counter.get_total_flops(), device)
 
 
 if __name__ == "__main__":

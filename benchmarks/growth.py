@@ -50,6 +50,7 @@ def main() -> None:
         for name, (settings, iterations) in TENFOLD.items():
             with contextlib.closing(Contender("benchmarks.speed.ours", "quickstart", BASE | settings)) as larger:
                 turns = []
+                larger.take()
                 for _ in range(iterations):
                     turns.append(larger.take())
                     advance()

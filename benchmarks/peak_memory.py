@@ -2,28 +2,37 @@
 
     python -m benchmarks.peak_memory helm-rllib train quickstart
 
-Memory is PSS, which counts a page that several processes share once.
+Memory is what the processes have made themselves, with shared pages counted once, and the most library code that any
+one of them holds. Plain PSS would fall whenever some other program uses the same libraries.
 """
 
 import contextlib
+import re
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import psutil
 
-_EVERY_SECONDS = 3.0  # a reading takes some CPU time
+_FIRST_SECONDS, _EVERY_SECONDS = 0.5, 3.0  # a reading takes some CPU time
 
 
 def gigabytes_of(pid: int) -> float:
-    total = 0
+    made, files = 0, 0
     with contextlib.suppress(psutil.Error):
         for process in (root := psutil.Process(pid), *root.children(recursive=True)):
-            with contextlib.suppress(psutil.Error):
-                total += process.memory_full_info().pss
-    return total / 1e9
+            with contextlib.suppress(OSError, KeyError):  # it has just ended
+                own, shares = (_kibibytes(process.pid, name) for name in ("status", "smaps_rollup"))
+                made, files = made + shares["Pss_Anon"] + shares["Pss_Shmem"], max(files, own["RssFile"])
+    return (made + files) * 1024 / 1e9
+
+
+def _kibibytes(pid: int, file: str) -> dict[str, int]:
+    lines = re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{pid}/{file}").read_text())
+    return {name: int(size) for name, size in lines}
 
 
 class PeakMemory:
@@ -35,9 +44,9 @@ class PeakMemory:
         done = threading.Event()
 
         def watch() -> None:
-            is_last = False
+            is_last, pause = False, _FIRST_SECONDS
             while not is_last:
-                is_last = done.wait(_EVERY_SECONDS)
+                is_last, pause = done.wait(pause), _EVERY_SECONDS
                 self.gigabytes = max(self.gigabytes, gigabytes_of(self._pid))
 
         (watcher := threading.Thread(target=watch)).start()

@@ -4,10 +4,11 @@
 # Both targets share one Python, since the nodes of a Ray cluster must have the same.
 FROM python:3.11-slim-bookworm AS installed
 
-# Mesa's EGL renders MiniWorld with no display. KubeRay's and Compose's health checks call wget.
+# Mesa's EGL renders MiniWorld with no display. numba's loops share torch's threads through libgomp.
+# KubeRay's and Compose's health checks call wget.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
-        libegl1 libgl1 libglu1-mesa libfreetype6 libegl-mesa0 libgl1-mesa-dri wget \
+        libegl1 libgl1 libglu1-mesa libfreetype6 libegl-mesa0 libgl1-mesa-dri libgomp1 wget \
     && rm -rf /var/lib/apt/lists/*
 
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 from collections.abc import Callable
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ def main() -> None:
     options.out.parent.mkdir(parents=True, exist_ok=True)
     for name in options.only:
         key = f"{name}, seed {options.seed}" if name == "quickstart" else name
-        results[key] = {"hardware": hardware(torch.device("cpu")), "rows": parts[name]()}
+        results[key] = {"hardware": hardware(torch.device("cpu")), "date": str(date.today()), "rows": parts[name]()}
         options.out.write_text(json.dumps(results, indent=1) + "\n")
     print(table_of(results))
 

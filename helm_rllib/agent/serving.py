@@ -50,10 +50,6 @@ class FrozenServer:
         self._totals: Counter[str] = Counter()
         self._busy_seconds = 0.0
 
-    @property
-    def clients(self) -> int:
-        return len(self._sessions)
-
     def describe(self, models: Models, envs: int) -> dict[str, ModelInfo]:
         """Load the models, and check that `envs` histories would fit if no other client were here."""
         self._load(models, envs)

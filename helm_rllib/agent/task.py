@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from helm_rllib.config.loading import ExperimentLike, load_experiment
 from helm_rllib.config.schema import Env
 from helm_rllib.envs.adapter import adapt
+from helm_rllib.envs.city.task import City
 from helm_rllib.envs.goals import goal_codes
 from helm_rllib.envs.lookup import find_spec, module_path
 from helm_rllib.envs.minigrid_pixels import declares_one_mission
@@ -98,7 +99,7 @@ def inspect_task(settings: Env, folder: str | None = None, reads: str | None = N
     """Play a step, so that a wrong id, space, observation or entry `reads` of `info` shows before any training."""
     with build_env(settings, folder) as env:
         space = cast(gym.spaces.Dict, env.observation_space)
-        may_be_fixed = declares_one_mission(env) or stock_name(env) == "Sign"
+        may_be_fixed = declares_one_mission(env) or stock_name(env) == "Sign" or isinstance(env.unwrapped, City)
         try:
             resets = [env.reset(seed=seed) for seed in range(8 if may_be_fixed else 1)]
             goals, infos = {observation.get("goal") for observation, _ in resets}, [resets[0][1], env.step(0)[4]]

@@ -12,6 +12,7 @@ import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
 from helm_rllib.envs.miniworld_scenes import is_miniworld
+from helm_rllib.envs.scenes.world import World
 from helm_rllib.errors import RunError, UserError
 
 _FRAMES_PER_SECOND = 5
@@ -41,7 +42,7 @@ def picture(env: gym.Env, view: np.ndarray) -> np.ndarray:
     """The agent's view, enlarged, with any map of the whole task to its right. Its sides are even, as H.264 needs."""
     world = env.unwrapped
     panels = [view, world.get_frame(tile_size=32)] if isinstance(world, MiniGridEnv) else [view]
-    if is_miniworld(env):
+    if is_miniworld(env) or isinstance(world, World):
         panels.append(env.get_wrapper_attr("top_view")(len(view) * math.ceil(_MIN_HEIGHT / len(view))))
     zooms = [math.ceil(_MIN_HEIGHT / len(panel)) for panel in panels]
     panels = [panel.repeat(zoom, axis=0).repeat(zoom, axis=1) for panel, zoom in zip(panels, zooms, strict=True)]

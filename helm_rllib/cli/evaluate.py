@@ -6,6 +6,7 @@ import typer
 
 from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.cli.options import JsonOption, stdout_to_stderr
+from helm_rllib.envs.outcomes import COUNTS
 
 
 def evaluate(
@@ -40,6 +41,7 @@ def _as_text(result: dict[str, Any]) -> str:
         "task return": f"{result['task_return']:.4g}",
         **({"normalised": f"{result['normalised_return']:.4g}"} if "normalised_return" in result else {}),
         "episode length": f"{result['episode_length']:.1f}",
+        **{name.replace("_", " "): f"{result[name]:.4g}" for name in COUNTS if name in result},
         **({"video": result["video"]} if "video" in result else {}),
     }
-    return "\n".join(f"{name:<16}{value}" for name, value in lines.items())
+    return "\n".join(f"{name:<15} {value}" for name, value in lines.items())

@@ -45,7 +45,7 @@ class EarlyStopping(Section):
 
 
 class SweepOptions(Section):
-    metric: Annotated[str, one_of("task_return", "success_rate")] = "task_return"
+    metric: Annotated[str, one_of("task_return", "success_rate", "coverage")] = "task_return"
     early_stopping: EarlyStopping = EarlyStopping()
     max_concurrent_trials: Positive | None = None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from helm_rllib.config.overrides import apply_overrides, flatten
 from helm_rllib.config.p1 import p1_experiment, p1_summaries
+from helm_rllib.config.p2 import p2_experiment, p2_summaries
 from helm_rllib.config.schema import MODEL_KEYS, Experiment
 from helm_rllib.config.validation import validate_experiment
 from helm_rllib.config.yaml_reader import Document, read_file, to_yaml
@@ -18,8 +19,12 @@ _PACKAGED = Path(__file__).parents[1] / "experiments"
 ExperimentLike = Experiment | str | os.PathLike[str]
 
 
-class _P1Task(Document):
-    """A packaged experiment whose settings depend on the memory method. Its `source` is its name."""
+class _PaperTask(Document):
+    """A packaged experiment whose settings depend on the method. Its `source` is its name."""
+
+
+def _paper_task(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    return (p1_experiment if name in p1_summaries() else p2_experiment)(name, flatten(overrides))
 
 
 def load_experiment(experiment: ExperimentLike, overrides: Mapping[str, Any] | None = None) -> Experiment:
@@ -36,8 +41,8 @@ def read_experiment(experiment: ExperimentLike, folder: Path = Path()) -> Docume
     if isinstance(experiment, Experiment):
         return Document(experiment.model_dump(), "the experiment")
     name = os.fspath(experiment)
-    if name in p1_summaries() and not os.path.isfile(folder / name):
-        return _P1Task(p1_experiment(name, {}), name)
+    if name in p1_summaries() | p2_summaries() and not os.path.isfile(folder / name):
+        return _PaperTask(_paper_task(name, {}), name)
     path = _find(name, folder)
     document = read_file(path)
     if not isinstance(document.data, dict):
@@ -48,7 +53,7 @@ def read_experiment(experiment: ExperimentLike, folder: Path = Path()) -> Docume
 
 
 def overridden_data(document: Document, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    data = p1_experiment(document.source, flatten(overrides)) if isinstance(document, _P1Task) else document.data
+    data = _paper_task(document.source, overrides) if isinstance(document, _PaperTask) else document.data
     return apply_overrides(data, overrides)
 
 
@@ -77,7 +82,7 @@ def packaged_experiments() -> dict[str, str]:
         path.stem: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
         for path in sorted(_PACKAGED.glob("*.yaml"))
     }
-    return files | p1_summaries()
+    return files | p1_summaries() | p2_summaries()
 
 
 def _find(name: str, folder: Path) -> Path:

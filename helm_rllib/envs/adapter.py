@@ -44,7 +44,9 @@ class Adapter(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         total = 0.0
-        for _ in range(self._action_repeat):
+        for left in reversed(range(self._action_repeat)):
+            if isinstance(self.env, OwnScene):
+                self.env.skip_frames(left > 0)
             observation, reward, terminated, truncated, info = self.env.step(self._first_action + int(action))
             total += float(reward)
             if terminated or truncated:
@@ -54,6 +56,11 @@ class Adapter(gym.Wrapper):
         if terminated and "is_success" not in info:
             info = {**info, "is_success": float(reward) > 0}
         return self._observe(observation), total, bool(terminated), bool(truncated), info
+
+    def leave_out_captions(self) -> None:
+        """Where they take time."""
+        if isinstance(self.env, OwnScene):
+            self.env.leave_out_captions()
 
     def _image_of(self, whole: Any) -> Any:
         return whole if self._image_key is None else whole[self._image_key]

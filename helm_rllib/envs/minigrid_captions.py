@@ -6,6 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
 
+from helm_rllib.envs.sentences import holding_and_seeing, with_article
+
 _SCENERY = ("unseen", "empty", "wall", "floor", "agent")
 
 
@@ -18,9 +20,7 @@ def caption_of(view: np.ndarray) -> str:
 def _caption(view: bytes, side: int) -> str:
     names = [_name(*view[start : start + 3]) for start in range(0, len(view), 3)]
     held = names.pop(side // 2 * side + side - 1)
-    seen = sorted({name for name in names if name})
-    listed = " and ".join(filter(None, [", ".join(seen[:-1]), *seen[-1:]])) or "nothing"
-    return (f"You are holding {held}. " if held else "") + f"You can see {listed}."
+    return holding_and_seeing(held, filter(None, names))
 
 
 def _word(number: int, numbers: Mapping[str, int], unknown: str = "") -> str:
@@ -35,4 +35,4 @@ def _name(kind: int, colour: int, state: int) -> str:
     if thing == "lava":
         return thing
     words = " ".join(filter(None, [_word(state, STATE_TO_IDX) * (thing == "door"), _word(colour, COLOR_TO_IDX), thing]))
-    return f"{'an' if words[0] in 'aeiou' else 'a'} {words}"
+    return with_article(words)

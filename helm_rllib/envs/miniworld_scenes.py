@@ -15,6 +15,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from helm_rllib.envs.miniworld_frames import Frames
 from helm_rllib.envs.opengl import DRAWING, borrowed_context, is_off_screen
 from helm_rllib.errors import RunError
 
@@ -82,12 +83,17 @@ class _WithOwnList:
 class OwnScene(gym.Wrapper):
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
+        inner = env.env if type(env) is gym.wrappers.OrderEnforcing else env
+        self._is_bare = inner is env.unwrapped and stock_name(env) is not None
         self._take_a_list()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy of a MiniWorld env is a newly made one."""
         vars(self).update(state)
         self._take_a_list()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "frames"}
 
     def _take_a_list(self) -> None:
         from pyglet import gl
@@ -98,6 +104,7 @@ class OwnScene(gym.Wrapper):
             for name in ("_render_static", "_render_world"):
                 setattr(world, name, _WithOwnList(getattr(world, name), self._list))
             world._render_static()
+        self.frames = world.render_obs = Frames(world)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         with self._drawing():
@@ -107,13 +114,23 @@ class OwnScene(gym.Wrapper):
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         with self._drawing():
             observation, reward, terminated, truncated, info = self.env.step(action)
+            if terminated or truncated:
+                self.frames.catch_up()
         if (terminated or truncated) and (name := stock_name(self)):
             # CollectHealth pays for survival, and has no goal.
             info = {"is_success": None if name == "CollectHealth" else terminated and float(reward) > 0, **info}
         return observation, reward, terminated, truncated, self._describe() | info
 
     def _describe(self) -> dict[str, Any]:
-        return {"position": np.array(cast(Any, self.unwrapped).agent.pos, np.float32)[::2]}  # without the height
+        position = np.array(cast(Any, self.unwrapped).agent.pos, np.float32)[::2]  # without the height
+        return {"position": position, **({"caption": self.frames.caption} if self.frames.has_captions else {})}
+
+    def skip_frames(self, skips: bool) -> None:
+        """Drop the next steps' frames unless the episode ends. Not for a user's env or wrapper, which may read them."""
+        self.frames.may_postpone = skips and self._is_bare
+
+    def leave_out_captions(self) -> None:
+        self.frames.has_captions = False
 
     def render(self) -> Any:
         with self._drawing():

@@ -1,6 +1,8 @@
 """How episodes ended, and their averages."""
 
+import math
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -9,11 +11,24 @@ class Outcome(NamedTuple):
     task_return: float
     length: int
     success: bool | None  # None: a time limit ended it, and the env gave no verdict
+    coverage: float | None = None
+    objects_held: float | None = None
+    objects_looked_at: float | None = None
+
+
+COUNTS = Outcome._fields[3:]
+
+
+def last_words(last_info: Mapping[str, Any]) -> dict[str, Any]:
+    """What an outcome needs of an episode's last `info`."""
+    counts = {name: last_info[name] for name in COUNTS if isinstance(last_info.get(name), Real)}
+    verdict = {} if last_info.get("is_success") is None else {"is_success": bool(last_info["is_success"])}
+    return verdict | {name: float(count) for name, count in counts.items() if math.isfinite(count)}
 
 
 def outcome_of(task_return: float, length: int, last_info: Mapping[str, Any]) -> Outcome:
-    verdict = last_info.get("is_success")
-    return Outcome(float(task_return), length, None if verdict is None else bool(verdict))
+    words = last_words(last_info)
+    return Outcome(float(task_return), length, words.pop("is_success", None), **words)
 
 
 def summarise(
@@ -23,6 +38,7 @@ def summarise(
     if has_success is None:
         has_success = any(outcome.success is not None for outcome in outcomes)
     task_return = fmean(outcome.task_return for outcome in outcomes) if outcomes else None
+    counts = {name: [count for each in outcomes if (count := getattr(each, name)) is not None] for name in COUNTS}
     normalised = {}
     if return_range:
         low, high = return_range
@@ -32,4 +48,5 @@ def summarise(
         **normalised,
         "success_rate": fmean(bool(outcome.success) for outcome in outcomes) if outcomes and has_success else None,
         "episode_length": fmean(outcome.length for outcome in outcomes) if outcomes else None,
+        **{name: fmean(values) for name, values in counts.items() if values},
     }

@@ -1,5 +1,6 @@
 """Attention of one new step over a static key/value cache."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -67,7 +68,8 @@ class Window:
             cap: scores are squashed to within it.
         """
         if self._kernels:
-            return self._attend_compiled(self._kernels, layer, query, key, value, by_age, start, cap)
+            with self._kernels.PARALLEL:
+                return self._attend_compiled(self._kernels, layer, query, key, value, by_age, start, cap)
         keys, values = self.cache.keys[layer], self.cache.values[layer]
         query, key, value = (part.transpose(0, 1) for part in (query, key, value))
         keys[:, self._rows, self._places] = key.to(keys.dtype)
@@ -112,9 +114,14 @@ class Window:
         return torch.from_numpy(attended.reshape(rows, -1))
 
 
+@functools.cache
+def _has_mixed_product(dtype: torch.dtype, gpu: torch.device) -> bool:
+    return dtype == torch.float16 or (dtype == torch.bfloat16 and torch.cuda.get_device_capability(gpu) >= (8, 0))
+
+
 def _product(x: Tensor, stored: Tensor) -> Tensor:
     """[H, B, G, I] x [H, B, I, O], summed in float32 whatever the cache holds."""
-    if stored.is_cuda and stored.dtype != torch.float32:
+    if stored.is_cuda and _has_mixed_product(stored.dtype, stored.device):
         product = torch.bmm(x.to(stored.dtype).flatten(0, 1), stored.flatten(0, 1), out_dtype=torch.float32)
         return product.unflatten(0, x.shape[:2])
     return x @ stored.float()

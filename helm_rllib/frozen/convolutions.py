@@ -67,6 +67,7 @@ class Int8Convolution(nn.Module):
         self._geometry = list(conv.stride), list(map(int, conv.padding)), list(conv.dilation), 1
         self.bias = nn.Buffer(torch.zeros_like(scale) if conv.bias is None else conv.bias.detach())
         self.scale, self.zero_points = nn.Buffer(scale), nn.Buffer(torch.zeros_like(scale, dtype=torch.int64))
+        self.weight = nn.Buffer(scale.new_empty(0))  # some networks read a layer's type and device from it
         self.levels: Tensor = nn.Buffer(levels.to(torch.int8) if use_kernel else levels)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -87,7 +88,8 @@ class Int8Convolution(nn.Module):
         levels = torch.empty(cells.shape, dtype=torch.uint8)
         kernels = cpu_kernels(frame.device)
         kernels.use_torchs_threads()
-        step, zero = kernels.quantise_parts(*(each.numpy().reshape(cells.shape[1], -1) for each in (cells, levels)))
+        with kernels.PARALLEL:
+            step, zero = kernels.quantise_parts(*(x.numpy().reshape(cells.shape[1], -1) for x in (cells, levels)))
         if not self._is_packed:  # the best layout depends on the input's shape
             packed = torch.ops.onednn.qconv_prepack(self.levels, self.scale, step, zero, *self._geometry, frame.shape)
             self.levels, self._is_packed = packed, True

@@ -17,9 +17,12 @@ class RecordedStep:
             with torch.cuda.stream(side):  # whatever is made on first use must exist before the recording
                 step(self._x, self._steps)
             main.wait_stream(side)
+            # cuBLAS keeps a workspace per stream. The graph must own the one that it records, and share it with none.
+            torch._C._cuda_clearCublasWorkspaces()
             self._graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self._graph, stream=side, capture_error_mode="thread_local"):
                 self._output = step(self._x, self._steps)
+            torch._C._cuda_clearCublasWorkspaces()
 
     def __call__(self, x: Tensor, steps: Tensor) -> Tensor:
         self._x.copy_(x)

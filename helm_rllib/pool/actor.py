@@ -32,6 +32,12 @@ class _Waiting:
     arrived: float = field(default_factory=time.monotonic)
 
 
+def _use_threads(threads: int) -> None:
+    """Ray gives an actor without CPUs one thread, which would leave the node's other cores idle."""
+    if threads != torch.get_num_threads():
+        torch.set_num_threads(threads)
+
+
 class PoolActor:
     """Known errors are returned, not raised, so that they reach the client without Ray's wrapping."""
 
@@ -53,6 +59,8 @@ class PoolActor:
 
     async def call(self, method: str, *arguments: Any) -> Any:
         """`describe`, `align`, `open` or `close` of the server."""
+        if method == "close":
+            self._pacing.forget(*arguments)
         try:
             return await self._on_server(lambda server: getattr(server, method)(*arguments))
         except (UserError, RunError) as error:
@@ -72,9 +80,11 @@ class PoolActor:
         return {**served, "wait_seconds": self._wait_seconds, "up_seconds": time.monotonic() - self._started}
 
     async def _on_server(self, work: Callable[[FrozenServer], Any]) -> Any:
+        threads = self._pacing.threads((), time.monotonic())
+
         def run() -> Any:
             if self._server is None:
-                self._use_threads(others=0)
+                _use_threads(threads)
                 self._server = build_server(self._device, self._settings, self._host_bytes, self._gpu_share)
             return work(self._server)
 
@@ -82,25 +92,24 @@ class PoolActor:
 
     async def _serve_batches(self) -> None:
         while True:
-            batch, started = await self._gather(), time.monotonic()
+            batch = await self._gather()
+            clients = {waiting.request.session for waiting in batch}
+            serve = functools.partial(self._serve, batch, self._pacing.threads(clients, time.monotonic()))
             try:
-                replies = await self._on_server(functools.partial(self._serve, batch))
+                started, replies = await self._on_server(serve)
             except Exception as error:  # this loop must outlive any batch
-                replies = [error] * len(batch)
-            self._pacing.served([waiting.request.session for waiting in batch], started, time.monotonic())
+                started, replies = time.monotonic(), [error] * len(batch)
+            self._pacing.served(clients, started, time.monotonic())
             for waiting, reply in zip(batch, replies, strict=True):
                 if not waiting.answer.done():
                     waiting.answer.set_result(reply)
 
-    def _serve(self, batch: list[_Waiting], server: FrozenServer) -> list[Reply | Exception]:
-        self._wait_seconds += sum(time.monotonic() - waiting.arrived for waiting in batch)
-        self._use_threads(others=max(0, server.clients - len(batch)))
-        return server.step_all([waiting.request for waiting in batch])
-
-    def _use_threads(self, others: int) -> None:
-        """Ray gives an actor without CPUs one thread, which would leave the node's other cores idle."""
-        if (threads := self._pacing.threads(others)) != torch.get_num_threads():
-            torch.set_num_threads(threads)
+    def _serve(self, batch: list[_Waiting], threads: int, server: FrozenServer) -> tuple[float, list[Any]]:
+        """With when it began, which may be long after it was asked for, if a model was loading."""
+        started = time.monotonic()
+        self._wait_seconds += sum(started - waiting.arrived for waiting in batch)
+        _use_threads(threads)
+        return started, server.step_all([waiting.request for waiting in batch])
 
     async def _gather(self) -> list[_Waiting]:
         """Wait for a request, then briefly for the other clients that are expected. A lone client never waits."""

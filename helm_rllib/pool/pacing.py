@@ -3,9 +3,10 @@
 from collections.abc import Collection
 
 _MAX_DEFAULT_THREADS = 16
-_LEAST_WAIT = 0.002
+_LEAST_WAIT, _MOST_WAIT = 0.002, 0.1
 _WAIT_SHARE = 0.25  # of the last batch's time
 _LEAST_ACTIVE = 0.25  # a client that was served this many seconds ago may be back at once
+_AT_WORK = 30.0  # one that has been away for longer has ended, or waits for something else
 
 
 class Pacing:
@@ -22,7 +23,8 @@ class Pacing:
 
     @property
     def wait(self) -> float:
-        return max(_LEAST_WAIT, _WAIT_SHARE * self._batch_seconds) if self._wait is None else self._wait
+        fitting = min(max(_LEAST_WAIT, _WAIT_SHARE * self._batch_seconds), _MOST_WAIT)
+        return fitting if self._wait is None else self._wait
 
     def arrived(self, client: str, now: float) -> None:
         if client in self._served:
@@ -34,8 +36,14 @@ class Pacing:
         self._batch_seconds = now - started
         self._served |= dict.fromkeys(clients, now)
 
+    def forget(self, prefix: str) -> None:
+        self._keep({client: when for client, when in self._served.items() if not client.startswith(prefix)})
+
     def keep_only(self, since: float) -> None:
-        self._served = {client: when for client, when in self._served.items() if when > since}
+        self._keep({client: when for client, when in self._served.items() if when > since})
+
+    def _keep(self, served: dict[str, float]) -> None:
+        self._served = served
         self._away = {client: gap for client, gap in self._away.items() if client in self._served}
 
     def expected(self, now: float) -> set[str]:
@@ -44,6 +52,7 @@ class Pacing:
         recent = (client for client, when in self._served.items() if when > since)
         return {client for client in recent if self._away.get(client, 0) <= self.wait}
 
-    def threads(self, others: int) -> int:
-        """While `others` clients are at work, each needs a core; a thread that lacks one stalls the rest."""
+    def threads(self, batch: Collection[str], now: float) -> int:
+        """Each client at work outside the batch needs a core; a thread that lacks one stalls the rest."""
+        others = sum(client not in batch and when > now - _AT_WORK for client, when in self._served.items())
         return self._threads or max(1, self._cpus // 2, self._cpus - others)

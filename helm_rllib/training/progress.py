@@ -25,7 +25,8 @@ def say(text: str) -> None:
 def progress_text(row: Row, total: int) -> str:
     success = "-" if row["success_rate"] is None else f"{row['success_rate']:.0%}"
     task_return = "-" if row["task_return"] is None else f"{row['task_return']:.3g}"
-    return f"{row['env_steps']:,}/{total:,} steps  success {success}  return {task_return}"
+    coverage = f"  coverage {row['coverage']:.1f}" if "coverage" in row else ""
+    return f"{row['env_steps']:,}/{total:,} steps  success {success}  return {task_return}{coverage}"
 
 
 def status_line(rows: deque[Row], total: int) -> str:

@@ -1,6 +1,7 @@
 """Training into a run folder, from its newest checkpoint if it has one."""
 
 import contextlib
+import gc
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict, replace
@@ -60,6 +61,9 @@ def _run(folder: RunFolder, wiring: Wiring, announce: Announce) -> Iterator[Row]
         if project := wiring.blueprint.experiment.logging.wandb_project:
             logs.append(stack.enter_context(wandb_log(project, folder, rows)))
         trainer = stack.enter_context(contextlib.closing(Trainer(wiring, start)))
+        # Each full collection would otherwise visit every object of torch and Ray.
+        gc.freeze()
+        stack.callback(gc.unfreeze)
         yield from _loop(folder, trainer, wiring.blueprint.experiment, logs)
 
 

@@ -14,7 +14,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from helm_rllib.agent.task import INFO_READERS, Task, build_env
 from helm_rllib.config.algorithms import R2D2
 from helm_rllib.envs.goals import MAX_WORDS
-from helm_rllib.envs.outcomes import outcome_of
+from helm_rllib.envs.outcomes import last_words, outcome_of
 from helm_rllib.seeding import Stream, derive_seed
 from helm_rllib.training.connectors import PolicyInputs
 from helm_rllib.training.r2d2.targets import epsilon_ladder
@@ -23,13 +23,15 @@ OUTCOMES = "outcomes"
 
 
 class TrainingEnv(gym.Wrapper):
-    """Observations as arrays, and of `info` only the verdict and what the bonus reads, since RLlib sends it all."""
+    """Observations as arrays, and of `info` only the outcome and what the bonus reads, since RLlib sends it all."""
 
     def __init__(self, context: Mapping[str, Any]) -> None:
         """`spec` is the driver's registration of an id that names no module, since a worker may lack it."""
         task: Task = context["task"]
         super().__init__(build_env(context["settings"], task.module_folder, context["spec"]))
         self._task, self._reads = task, context["reads"]
+        if self._reads != "caption":
+            self.get_wrapper_attr("leave_out_captions")()
         goal = {"goal": gym.spaces.Box(0, 2**31 - 1, (MAX_WORDS,), np.int32)} if task.reads_goal else {}
         image = gym.spaces.Box(0, 255, (task.height, task.width, 3), np.uint8)
         self.observation_space = gym.spaces.Dict({"image": image, **goal})
@@ -40,8 +42,7 @@ class TrainingEnv(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        has_verdict = (terminated or truncated) and info.get("is_success") is not None
-        verdict = {"is_success": bool(info["is_success"])} if has_verdict else {}
+        verdict = last_words(info) if terminated or truncated else {}
         return self._task.policy_inputs(observation), reward, terminated, truncated, verdict | self._for_bonus(info)
 
     def _for_bonus(self, info: dict[str, Any]) -> dict[str, Any]:

@@ -108,6 +108,7 @@ def test_several_bases_are_an_axis_and_each_keeps_its_tuning(load):
 
 
 TRIALS = {
+    "city-small": 4 * 3,
     "default": 4,
     "p1-encoders": 4 * 30,
     "p1-grid": 15 * 3 * 48,
@@ -115,6 +116,10 @@ TRIALS = {
     "p1-memory": 7 * 30,
     "p1-minigrid": 6 * 9 * 30,
     "p1-miniworld": 8 * 9 * 30,
+    "p2-city": 6 * 5,
+    "p2-playroom-ngu": 3 * 4 * 5,
+    "p2-playroom-rnd": 3 * 3 * 5,
+    "playroom-small": 3 * 7,
 }
 
 

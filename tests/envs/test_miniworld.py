@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import helm_rllib
+from benchmarks.worlds.agreement import checks
 from helm_rllib.agent.task import build_env, inspect_task
 from helm_rllib.agent.video import picture
 from helm_rllib.config.schema import Env
@@ -191,3 +192,47 @@ def test_make_env_gives_a_dict_with_the_image():
     observation, _ = env.reset(seed=0)
     assert observation in env.observation_space
     assert observation["image"].shape == (60, 80, 3)
+
+
+@pytest.mark.parametrize("task", ["PickupObjects", "Sign"])
+def test_captions_agree_with_the_pixels(task):
+    agreed, _ = zip(*checks(f"MiniWorld-{task}-v0", [0, 1]), strict=True)
+    assert len(agreed) >= 2 and all(agreed)
+
+
+def test_a_caption_names_what_is_carried_and_not_what_is_hidden():
+    env = ours("PutNext")
+    env.reset(seed=0)
+    world = env.unwrapped
+    near, far, *_ = boxes = sorted(
+        (each for each in world.entities if each is not world.agent), key=lambda b: -b.height
+    )
+    world.entities, world.agent.pos, world.agent.dir = [near, far, world.agent], np.array([2.0, 0, 6]), 0.0
+    near.pos, near.size, far.pos = np.array([5.0, 0, 6]), np.array([1, 3, 3]), np.array([8.0, 0, 6])
+    assert env.step(7)[4]["caption"] == f"You can see a {near.color} box."
+    near.pos, world.agent.carrying = np.array([1.0, 0, 1]), boxes[2]
+    assert env.step(7)[4]["caption"] == f"You are holding a {boxes[2].color} box. You can see a {far.color} box."
+
+
+@pytest.mark.parametrize("task", ["Hallway", "PickupObjects"])
+def test_an_action_repeat_draws_its_last_frame_alone_and_gives_what_stock_does(task):
+    env, plain = build_env(Env(id=f"MiniWorld-{task}-v0", action_repeat=4)), ours(task)
+    frames, drawn, ends = env.get_wrapper_attr("frames"), [], 0
+    draw = frames._draw
+    frames._draw = lambda: drawn.append(1) or draw()
+    actions = np.random.default_rng(0).choice([0, 2, 2, 2, 1] + [4] * (task != "Hallway"), 70)
+    for each in (env, plain):
+        each.reset(seed=0)
+    for action in actions:
+        observation, _, terminated, truncated, info = env.step(action)
+        for _ in range(4):
+            if any((expected := plain.step(action))[2:4]):
+                break
+        assert np.array_equal(observation["image"], expected[0]["image"])
+        assert (info["caption"], terminated, truncated) == (expected[4]["caption"], *expected[2:4])
+        if terminated or truncated:
+            ends += 1
+            for each in (env, plain):
+                each.reset(seed=ends)
+    assert ends or task != "Hallway"
+    assert len(drawn) < 1.2 * len(actions)

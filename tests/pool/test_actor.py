@@ -85,8 +85,18 @@ def test_a_pool_that_has_ended_is_an_error_not_a_hang(local_ray, blueprint):
 
 def test_the_pool_leaves_cores_to_clients_that_work_beside_it():
     cases = [(2, 0), (2, 3), (8, 1), (8, 30), (128, 0), (0, 2)]
-    assert [Pacing(cpus).threads(others) for cpus, others in cases] == [2, 1, 7, 4, 16, 1]
-    assert Pacing(8, threads=3).threads(0) == 3
+    for (cpus, others), threads in zip(cases, [2, 1, 7, 4, 16, 1], strict=True):
+        (pacing := Pacing(cpus)).served([f"run/{number}" for number in range(others + 1)], 0.0, 0.1)
+        assert pacing.threads(["run/0"], 0.2) == threads
+    assert Pacing(8, threads=3).threads([], 0.0) == 3
+
+
+def test_clients_that_have_ended_take_no_core_and_are_not_waited_for():
+    pacing = Pacing(8)
+    pacing.served(["a/0", "b/0", "b/1"], 0.0, 60.0)
+    assert (pacing.threads(["a/0"], 60.1), pacing.threads(["a/0"], 200.0), pacing.wait) == (6, 8, 0.1)
+    pacing.forget("b/")
+    assert (pacing.threads(["a/0"], 60.1), pacing.expected(60.1)) == (8, {"a/0"})
 
 
 def test_the_pool_waits_longer_after_a_slow_batch_but_only_for_clients_that_come_back_in_time():

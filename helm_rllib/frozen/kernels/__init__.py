@@ -5,7 +5,7 @@ Every loop here has a plain torch twin, which other devices use and the tests co
 """
 
 from helm_rllib.frozen.kernels.attending import attend
-from helm_rllib.frozen.kernels.compiling import use_torchs_threads
+from helm_rllib.frozen.kernels.compiling import PARALLEL, use_torchs_threads
 from helm_rllib.frozen.kernels.quantising import quantise_parts, quantise_rows, restore_rows
 
-__all__ = ["attend", "quantise_parts", "quantise_rows", "restore_rows", "use_torchs_threads"]
+__all__ = ["PARALLEL", "attend", "quantise_parts", "quantise_rows", "restore_rows", "use_torchs_threads"]

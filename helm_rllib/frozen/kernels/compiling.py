@@ -3,6 +3,7 @@
 numba keeps compiled code until its own file changes, so after an edit here, delete `__pycache__`.
 """
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from numba.extending import intrinsic
 
 # Sums may be reordered, but a value that is not finite still spreads to the output, where it is reported.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+# Held around a parallel loop. Without OpenMP, numba ends the process if two threads start one at once.
+PARALLEL = threading.Lock()
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:

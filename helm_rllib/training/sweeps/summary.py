@@ -102,10 +102,11 @@ def ranking_text(results: Sequence[Result], metric: str) -> str:
         scores = _scores(group, metric)
         return _is_finished(group), fmean(scores) if scores else -math.inf
 
-    rows, tasks = [("rank", *keys, "task_return", "success_rate", "seeds")], _grouped(results, _TASK_KEYS)
+    scored = ["task_return", "success_rate", *["coverage"] * bool(_scores(results, "coverage"))]
+    rows, tasks = [("rank", *keys, *scored, "seeds")], _grouped(results, _TASK_KEYS)
     for task in tasks:
         for rank, group in enumerate(sorted(_grouped(task, keys), key=merit, reverse=True), start=1):
-            means = (_mean_and_spread(_scores(group, name)) for name in ("task_return", "success_rate"))
+            means = (_mean_and_spread(_scores(group, name)) for name in scored)
             rows.append((str(rank) if _scores(group, metric) else "-", *_cells(group, keys), *means, _statuses(group)))
     lines = [
         *table(rows),

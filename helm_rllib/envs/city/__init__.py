@@ -1,0 +1,1 @@
+"""An open counterpart of P2's City."""

@@ -1,0 +1,56 @@
+# P2's tasks, with its table 3. tuned.csv holds its tables 4 and 5; City's settings are the methods' own defaults.
+# A task's settings are laid over its group's, and then come those under `methods` for the chosen exploration.method.
+groups:
+  playroom:
+    # P2 states no budget. This is 200,000 updates.
+    env_steps: 819.2M
+    algorithm: {name: impala, rollout_length: 128, batch_size: 32}
+    policy: &resnet {encoder: resnet}
+    memory: &lstm {method: lstm, hidden_size: 256, length: 128, skip_connection: false}
+    resources: &actors {env_runners: 16, envs_per_runner: 16}
+    exploration: {method: lse_ngu}
+  city:
+    env_steps: 100M
+    algorithm: {name: r2d2, sequence_length: 100, burn_in: 20, batch_size: 32}
+    policy: *resnet
+    memory: *lstm
+    resources: *actors
+    exploration: {method: lse_ngu}
+  small-playroom:
+    env_steps: 300k
+    algorithm: {name: ppo, rollout_length: 64, gamma: 0.95, gae_lambda: 0.9, epochs: 2}
+    exploration: {method: none}
+  small-city:
+    env_steps: 200k
+    algorithm: {name: ppo, rollout_length: 64, gamma: 0.95, gae_lambda: 0.9, epochs: 1, minibatches: 8}
+    exploration: {method: lang_ngu}
+
+methods:
+  city:
+    every: {only_bonus: true}
+    ground_truth_ngu: {bin_size: 6.6875}  # of the coverage grid
+  small-playroom: &stand_ins
+    lang_ngu: {text_encoder: sentence-transformers/all-MiniLM-L6-v2}
+    lse_ngu: {image_encoder: timm/resnet18.a1_in1k, image_size: 64}
+    every: {encoder: small_cnn}
+  small-city: *stand_ins
+
+tasks:
+  p2-playroom-lift:
+    {group: playroom, env: PlayroomLift, tuned: one-room, summary: "P2's IMPALA on PlayroomLift, for a cluster"}
+  p2-playroom-put:
+    {group: playroom, env: PlayroomPut, tuned: one-room, summary: "P2's IMPALA on PlayroomPut, for a cluster"}
+  p2-playroom-find:
+    {group: playroom, env: PlayroomFind, tuned: house, summary: "P2's IMPALA on PlayroomFind, for a cluster"}
+  p2-city:
+    {group: city, env: City, summary: "P2's R2D2 in City, for a cluster"}
+  playroom-lift:
+    {group: small-playroom, env: PlayroomLift, tuned: one-room, summary: PPO on PlayroomLift on a laptop}
+  playroom-put:
+    {group: small-playroom, env: PlayroomPut, tuned: one-room, summary: PPO on PlayroomPut on a laptop}
+  playroom-find:
+    {group: small-playroom, env: PlayroomFind, tuned: house, summary: PPO on PlayroomFind on a laptop}
+  city-small:
+    group: small-city
+    env: CitySmall
+    summary: PPO on novelty alone in CitySmall on a laptop; MiniLM or ResNet-18 stands in for the paper's encoders

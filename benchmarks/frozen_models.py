@@ -7,19 +7,21 @@ them. The encoder is CLIP RN50 as training runs it; without open_clip, it is tim
 """
 
 import argparse
+import contextlib
 import copy
 import functools
 import importlib.util
 import json
 import statistics
 from collections.abc import Callable, Mapping
+from unittest import mock
 
 import timm
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.machine import hardware, matrix_rate, timed
-from helm_rllib.frozen.devices import choose_device
+from helm_rllib.frozen.devices import choose_device, cpu_kernels
 from helm_rllib.frozen.images import ImageEncoder, Preprocessing, settle_batch_norms
 from helm_rllib.frozen.loading import load_image_encoder
 from helm_rllib.frozen.sources import locate
@@ -50,9 +52,14 @@ def report(title: str, works: Mapping[str, Callable[[], object]], rows: int, flo
 
 
 def share_of_products(work: Callable[[], object]) -> float:
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+    own = cpu_kernels(torch.device("cpu"))
+    marked = own and torch.profiler.record_function("our product")(own.multiplying.multiply)
+    with (
+        mock.patch.object(own.multiplying, "multiply", marked) if own else contextlib.nullcontext(),
+        torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile,
+    ):
         whole = timed(work, torch.device("cpu"))
-    events = (event for event in profile.key_averages() if event.key.endswith(_PRODUCTS))
+    events = (event for event in profile.key_averages() if event.key.endswith((*_PRODUCTS, "our product")))
     return float(sum(event.self_cpu_time_total for event in events)) / 1e6 / whole
 
 

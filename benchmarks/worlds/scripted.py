@@ -53,11 +53,14 @@ def _walk(world: Playroom, distance: Callable[[float, float], float]) -> Iterato
         stride = world.STRIDE * math.cos(heading), -world.STRIDE * math.sin(heading)
         return distance(*world.ground.moved(world.x, world.z, *stride))
 
+    nudges = np.random.default_rng(0)
     while (now := distance(world.x, world.z)) > 0:
         if after(world.heading) > now - 0.7 * world.STRIDE:
             best = min((world.heading + world.TURN * turns for turns in range(-8, 10)), key=after)
-            if after(best) >= now:
-                return
+            if after(best) >= now:  # caught at a door's edge, or in a gap that is shorter than a step
+                if now < world.STRIDE:
+                    return
+                best = world.heading + world.TURN * int(nudges.integers(-8, 10))
             yield from _turn(world, best)
         yield "move_forward"
 

@@ -56,16 +56,16 @@ def _device() -> str:
 def _int8() -> str:
     import torch
 
-    from helm_rllib.frozen.devices import has_int8_kernel
+    from helm_rllib.frozen.devices import int8_product
     from helm_rllib.frozen.layers import Int8Linear
 
-    if not has_int8_kernel(torch.device("cpu")):
+    if (product := int8_product(torch.device("cpu"))) == "plain":
         return "no kernel for this processor: int8 gives the same results, but is no faster than float32"
     weight, x = torch.ones(32, 256), (torch.arange(256) > 0).float()[None]  # the largest sums that int8 can meet
-    fast, plain = (Int8Linear(weight, torch.zeros(32), use_kernel)(x) for use_kernel in (True, False))
+    fast, plain = (Int8Linear(weight, torch.zeros(32), each)(x) for each in (product, "plain"))
     if not torch.allclose(fast, plain):
-        raise RuntimeError("the oneDNN kernel gives wrong sums on this processor")
-    return "the oneDNN kernel agrees with plain arithmetic"
+        raise RuntimeError(f"the kernel ({product}) gives wrong sums on this processor")
+    return f"the kernel ({product}) agrees with plain arithmetic"
 
 
 def _minigrid() -> str:

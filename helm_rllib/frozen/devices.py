@@ -64,6 +64,13 @@ def has_int8_kernel(device: torch.device) -> bool:
     return has_onednn(device) and bool(cpu_kernels(device))
 
 
+def int8_product(device: torch.device) -> str:
+    """The fastest here of `ours`, `onednn` and `plain`. All multiply the same integers."""
+    if not has_int8_kernel(device):
+        return "plain"
+    return "ours" if cpu_kernels(device).multiplying.suits_this_processor() else "onednn"
+
+
 @functools.cache
 def cpu_kernels(device: torch.device) -> Any:
     """The module `kernels`, or None for plain torch, which computes the same. A GPU's checks need no numba."""

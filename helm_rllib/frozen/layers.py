@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from helm_rllib.frozen.devices import cpu_kernels, has_int8_kernel, has_onednn
+from helm_rllib.frozen.devices import cpu_kernels, has_onednn, int8_product
 
 FLOAT_TYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -21,7 +21,7 @@ def frozen_linear(weight: Tensor, bias: Tensor | None, precision: str, device: t
     weight = weight.detach().to(device, torch.float32)
     bias = weight.new_zeros(len(weight)) if bias is None else bias.detach().to(weight).clone()
     if precision == "int8":
-        return Int8Linear(weight, bias, has_int8_kernel(device))
+        return Int8Linear(weight, bias, int8_product(device))
     if precision == "float32" and has_onednn(device):
         return PackedLinear(weight, bias)
     return FloatLinear(weight, bias, FLOAT_TYPES[precision])
@@ -81,23 +81,26 @@ def weight_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
 class Int8Linear(nn.Module):
     """Weights have a scale per output and inputs a range per row, so no row depends on its neighbours.
 
-    With `use_kernel` the integer product runs in oneDNN. Without it the same integers are multiplied in
-    float32, which works on any device and is no faster than float32.
+    `product` is as `int8_product` gives it. `plain` works in float32, on any device, and is no faster than float32.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor, use_kernel: bool) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, product: str) -> None:
         super().__init__()
         levels, scale = weight_levels(weight)
-        self.use_kernel = use_kernel
+        self.product = product
         self.scale = nn.Buffer(scale)
         self.bias = nn.Buffer(bias)
         self.level_sum = nn.Buffer(levels.sum(dim=1) * scale)
         self.zero_points = nn.Buffer(torch.zeros_like(scale, dtype=torch.int64))
-        self.levels = nn.Buffer(torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None) if use_kernel else levels)
+        if product == "onednn":
+            levels = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
+        elif product == "ours":
+            levels = torch.from_numpy(cpu_kernels(levels.device).multiplying.panels_of(levels.to(torch.int8).numpy()))
+        self.levels = nn.Buffer(levels)
 
     def forward(self, x: Tensor) -> Tensor:
         rows = x.reshape(-1, x.shape[-1])
-        y = self._compiled(rows) if self.use_kernel else self._plain(rows)
+        y = self._plain(rows) if self.product == "plain" else self._compiled(rows)
         return y if x.ndim == 2 else y.reshape(*x.shape[:-1], -1)
 
     def _plain(self, rows: Tensor) -> Tensor:
@@ -109,9 +112,14 @@ class Int8Linear(nn.Module):
     def _compiled(self, rows: Tensor) -> Tensor:
         kernels = cpu_kernels(rows.device)
         levels, ranges = kernels.quantise_rows(rows.contiguous().numpy())
-        product: Tensor = torch.ops.onednn.qlinear_pointwise.default(
-            torch.from_numpy(levels), 1.0, 0, self.levels, self.scale, self.zero_points, None,
-            1.0, 0, torch.float32, "none", [], "",
-        )  # fmt: skip
-        kernels.restore_rows(product.numpy(), ranges, self.bias.numpy(), self.level_sum.numpy())
-        return product
+        if self.product == "ours":
+            with kernels.PARALLEL:
+                threads = kernels.use_torchs_threads()
+                product = kernels.multiplying.multiply(levels, self.levels.numpy(), self.scale.numpy(), threads)
+        else:
+            product = torch.ops.onednn.qlinear_pointwise.default(
+                torch.from_numpy(levels), 1.0, 0, self.levels, self.scale, self.zero_points, None,
+                1.0, 0, torch.float32, "none", [], "",
+            ).numpy()  # fmt: skip
+        kernels.restore_rows(product, ranges, self.bias.numpy(), self.level_sum.numpy())
+        return torch.from_numpy(product)

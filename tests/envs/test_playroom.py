@@ -2,9 +2,11 @@ import itertools
 import math
 
 import gymnasium as gym
+import numpy as np
 import pytest
+from scipy import ndimage
 
-from benchmarks.worlds.scripted import TASKS, play, scripted
+from benchmarks.worlds.scripted import TASKS, Map, play, scripted
 from helm_rllib.envs.playroom.tasks import Find, Lift, Put
 from helm_rllib.envs.scenes.objects import KINDS
 
@@ -77,6 +79,16 @@ def test_an_episode_has_600_steps():
     ends = [world.step(4)[2:] for _ in range(600)]
     assert [end[:2] for end in ends] == [(False, False)] * 599 + [(False, True)]
     assert ends[-1][2]["is_success"] is False
+
+
+@pytest.mark.parametrize(("kind", "seeds"), [(Lift, 150), (Find, 12)])
+def test_furniture_shuts_in_no_part_of_the_floor(kind, seeds):
+    world = kind()
+    for seed in range(seeds):
+        world.reset(seed=seed)
+        plan = Map(world)
+        indoors = sum(np.vectorize(room.grown(0.07).holds)(plan.x, plan.z) for room in world.house.rooms) > 0
+        assert ndimage.label(plan.free & indoors)[1] == 1, seed
 
 
 def test_scenes_vary_as_the_paper_says():

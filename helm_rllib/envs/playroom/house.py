@@ -16,6 +16,7 @@ from helm_rllib.envs.scenes.shapes import WHITE, Shape, Vector, box, painted, pl
 WALL_HEIGHT = 2.5
 _SKIN, _DOOR_WIDTH, _DOOR_HEIGHT = 0.06, 1.2, 2.0  # each room has its own skin of a shared wall
 _APRON = 0.8  # stays free before each piece of furniture, so that all of it can be reached
+_PASSAGE = 0.65  # between pieces at two walls, which could otherwise shut in their corner
 _FLOORS = ("wood_planks_1", "wood_1", "marble_1:plain", "concrete_tiles_1:plain")
 _SIDES = ((-1, 0), (0, 1), (1, 0), (0, -1))  # where each wall is; what stands at the nth faces n quarter turns
 
@@ -31,6 +32,7 @@ class Furniture:
     kind: str
     label: int
     rect: Rect
+    side: int
     model: Model
 
 
@@ -114,10 +116,14 @@ class House:
                 _along_wall(room, side, start, start + design.width, depth)
                 for depth in (design.depth, design.depth + _APRON, 0)
             )
-            if not any(map(rect.meets, self._kept_free)) and not any(apron.meets(each.rect) for each in self.furniture):
+            others = [each for each in self.furniture if room.holds(*each.rect.centre)]
+            is_crowded = any(apron.meets(each.rect) for each in others) or any(map(rect.meets, self._kept_free))
+            if not is_crowded and not any(
+                rect.grown(_PASSAGE).meets(each.rect) for each in others if each.side != side
+            ):
                 x, z = back.centre
                 shape = placed(painted(design.build(), random_colour(self._generator)), (x, 0, z), side * math.pi / 2)
-                self.furniture.append(Furniture(kind, label, rect, model_of({None: [(shape, label)]})))
+                self.furniture.append(Furniture(kind, label, rect, side, model_of({None: [(shape, label)]})))
                 self._kept_free.append(apron)
                 return True
         return False

@@ -29,12 +29,13 @@ def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-def use_torchs_threads() -> None:
+def use_torchs_threads() -> int:
     """Both share one OpenMP pool. numba's first call sets its size to all cores, so torch's count is put back."""
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     if torch.get_num_threads() != threads:
         torch.set_num_threads(threads)
+    return threads
 
 
 @intrinsic
@@ -59,14 +60,18 @@ def widened(_: Any, stored: Any) -> Any:
     return numba.float32(stored), build
 
 
+def emit_prefetch(builder: Any, place: Any) -> None:
+    word = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(hint, [builder.bitcast(place, cgutils.voidptr_t), word(0), word(2), word(1)])
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """A hint, which may point past the array's end."""
 
     def build(context: Any, builder: Any, __: Any, args: Any) -> None:
-        place, word = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]]), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [builder.bitcast(place, cgutils.voidptr_t), word(0), word(2), word(1)])
+        emit_prefetch(builder, builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]]))
 
     return numba.void(array, numba.int64), build

@@ -4,6 +4,7 @@ import contextlib
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -25,7 +26,8 @@ def main(clock: Clock) -> None:
                 clock.end_turn(row["env_steps"] - done)
                 done = row["env_steps"]
 
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(run, "_loop", in_turns):
+    own_time = SimpleNamespace(monotonic=clock.own_seconds)  # so that checkpoints come as often as in a real run
+    with tempfile.TemporaryDirectory() as folder, mock.patch.multiple(run, _loop=in_turns, time=own_time):
         helm_rllib.train(clock.experiment, out=Path(folder) / "run")
 
 

@@ -27,11 +27,16 @@ class Clock:
         self.experiment: Any = helm_rllib.load_experiment(*json.loads(sys.argv[1]))
         self._answers = os.fdopen(os.dup(1), "w", buffering=1)
         os.dup2(2, 1)
-        self._started = time.perf_counter()
+        self._started, self._spent = time.perf_counter(), 0.0
+
+    def own_seconds(self) -> float:
+        """A time that stands still between turns."""
+        return self._spent + time.perf_counter() - self._started
 
     def end_turn(self, steps: int, uncounted_seconds: float = 0.0) -> None:
         """Returns at the next turn, or exits if there is none."""
         print(json.dumps([steps, time.perf_counter() - self._started - uncounted_seconds]), file=self._answers)
+        self._spent = self.own_seconds()
         if not sys.stdin.readline():
             sys.exit(0)
         self._started = time.perf_counter()

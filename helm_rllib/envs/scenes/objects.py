@@ -222,7 +222,7 @@ def _rubber_duck() -> Shape:
     )
     side = (
         ball((0.29, 0.67, 0.12), 0.04, BLACK, 4),
-        ball((-0.08, 0.28, 0.26), (0.22, 0.12, 0.07), (0.95, 0.75, 0.05), 6),
+        ball((-0.08, 0.28, 0.26), (0.22, 0.12, 0.07), PAINT, 6),
     )
     return joined(body, head, beak, tail, both_sides(*side))
 

@@ -22,18 +22,23 @@ groups:
     exploration: {method: none}
   small-city:
     env_steps: 200k
-    algorithm: {name: ppo, rollout_length: 64, gamma: 0.95, gae_lambda: 0.9, epochs: 1, minibatches: 8}
+    algorithm: {name: ppo, rollout_length: 64, gamma: 0.97, gae_lambda: 0.95, epochs: 1}
     exploration: {method: lang_ngu}
 
 methods:
   city:
     every: {only_bonus: true}
     ground_truth_ngu: {bin_size: 6.6875}  # of the coverage grid
-  small-playroom: &stand_ins
-    lang_ngu: {text_encoder: sentence-transformers/all-MiniLM-L6-v2}
-    lse_ngu: {image_encoder: timm/resnet18.a1_in1k, image_size: 64}
+  small-playroom:
     every: {encoder: small_cnn}
-  small-city: *stand_ins
+    lang_ngu: &text {text_encoder: sentence-transformers/all-MiniLM-L6-v2}
+    lse_ngu: &image {image_encoder: timm/resnet18.a1_in1k, image_size: 64}
+  small-city:
+    every: {encoder: small_cnn, only_bonus: true, normalise: true, bonus_scale: 0.1}
+    lang_ngu: *text
+    lse_ngu: *image
+    # Scored at every step, the position rewards tight circles for long.
+    ground_truth_ngu: {stride: 8, bin_size: 2.4375}
 
 tasks:
   p2-playroom-lift:
@@ -45,11 +50,11 @@ tasks:
   p2-city:
     {group: city, env: City, summary: "P2's R2D2 in City, for a cluster"}
   playroom-lift:
-    {group: small-playroom, env: PlayroomLift, tuned: one-room, summary: PPO on PlayroomLift on a laptop}
+    {group: small-playroom, env: PlayroomLift, tuned: one-room, summary: PPO on PlayroomLift on a laptop; untuned}
   playroom-put:
-    {group: small-playroom, env: PlayroomPut, tuned: one-room, summary: PPO on PlayroomPut on a laptop}
+    {group: small-playroom, env: PlayroomPut, tuned: one-room, summary: PPO on PlayroomPut on a laptop; untuned}
   playroom-find:
-    {group: small-playroom, env: PlayroomFind, tuned: house, summary: PPO on PlayroomFind on a laptop}
+    {group: small-playroom, env: PlayroomFind, tuned: house, summary: PPO on PlayroomFind on a laptop; untuned}
   city-small:
     group: small-city
     env: CitySmall

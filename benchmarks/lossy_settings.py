@@ -3,7 +3,7 @@
     python -m benchmarks.lossy_settings
 
 An error is the root mean square over features that were first standardised by float32's own statistics, as the
-agent's inputs are. So 1 would be as large as the differences between frames.
+agent's inputs are. So 1 would be as large as the differences between frames. In brackets is its share of the norm.
 """
 
 import numpy as np
@@ -30,7 +30,8 @@ LANGUAGE_MODELS = [
 def show(name: str, exact: Tensor, rough: dict[str, Tensor]) -> None:
     _, std = fit_moments(exact)
     errors = {precision: ((each - exact) / std).square().mean().sqrt() for precision, each in rough.items()}
-    print(f"{name}: " + ", ".join(f"{precision} {error:.3f}" for precision, error in errors.items()), flush=True)
+    shares = {precision: (each - exact).norm() / exact.norm() for precision, each in rough.items()}
+    print(f"{name}: " + ", ".join(f"{key} {errors[key]:.3f} ({shares[key]:.1%})" for key in rough), flush=True)
 
 
 def histories(model: LanguageModel, embeddings: Tensor) -> Tensor:

@@ -31,7 +31,8 @@ def measure(paths: list[str], episodes: int, file: Path) -> list[dict[str, Any]]
                 facts |= {"env_steps": run.env_steps, "settings": experiment.model_dump(exclude={"seed"})}
             key = f"{experiment.env.id}, {policy}, seed {experiment.seed}"
             if key not in results and policy == "random":
-                results[key] = facts | summarise(random_outcomes(experiment.env, episodes, experiment.seed))
+                outcomes = random_outcomes(experiment.env, episodes, experiment.seed)
+                results[key] = facts | summarise(outcomes, experiment.env.has_success)
             elif key not in results:
                 results[key] = facts | evaluate(run, episodes, experiment.seed)
             elif any(results[key][k] != v for k, v in facts.items()):

@@ -57,12 +57,24 @@ def quantise_convolutions(network: nn.Module, device: torch.device) -> None:
     _replace(network, {conv: Int8Convolution(conv, has_int8_kernel(device)) for conv in int8_convolutions(network)})
 
 
+def kernel_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """As `weight_levels` for [out, in, H, W], but rounded so that each H x W kernel keeps its sum.
+
+    Neighbouring cells are alike, so the sum is what counts most (as in SQuant; Guo et al., 2022).
+    """
+    levels, scale = weight_levels(weight)
+    errors = (levels - weight / scale[:, None, None, None]).flatten(2)
+    excess = errors.sum(dim=2, keepdim=True).round()
+    ranks = (-errors * excess.sign()).argsort(dim=2, stable=True).argsort(dim=2)  # the nearest to a tie first
+    return levels - (excess.sign() * (ranks < excess.abs())).view(levels.shape), scale
+
+
 class Int8Convolution(nn.Module):
     """As `Int8Linear`, with a range per frame."""
 
     def __init__(self, conv: nn.Conv2d, use_kernel: bool) -> None:
         super().__init__()
-        levels, scale = weight_levels(conv.weight.detach())
+        levels, scale = kernel_levels(conv.weight.detach())
         self.use_kernel, self._is_packed = use_kernel, False
         self._geometry = list(conv.stride), list(map(int, conv.padding)), list(conv.dilation), 1
         self.bias = nn.Buffer(torch.zeros_like(scale) if conv.bias is None else conv.bias.detach())

@@ -50,6 +50,7 @@ class ImageEncoder(nn.Module):
         self.preprocessing, self.device, self._read_out = preprocessing, device, read_out
         self.dtype, self.network = FLOAT_TYPES.get(precision, torch.float32), network.eval().requires_grad_(False)
         self._chunk = max(1, _CHUNK_PIXELS[device.type] // preprocessing.size**2)
+        self.int8_error = 0.0  # on sample frames, as a share of the embeddings' norm, if it has int8 convolutions
         self._freeze(precision)
         with torch.random.fork_rng(devices=[]):
             first, again = self(torch.arange(192, dtype=torch.uint8).view(1, 8, 8, 3).repeat(2, 1, 1, 1))
@@ -71,10 +72,13 @@ class ImageEncoder(nn.Module):
             layers: list[nn.Conv2d | nn.Linear] = [*convolutions, *(layer for *_, layer in linear_layers(network))]
             if 2 * sum(layer.weight.numel() for layer in layers) < sum(map(Tensor.numel, network.parameters())):
                 raise ValueError("most of its weights are in layers that have no int8 form; change precision.encoder")
+            exact = self(samples := colour_blocks()) if convolutions else None
             freeze_linear_layers(network, precision, device)
             quantise_convolutions(network, device)
             if convolutions and device.type == "cpu":
                 self._chunk = 1  # each frame has its own range, and alone it stays in the processor's cache
+            if exact is not None:
+                self.int8_error = float((self(samples) - exact).norm() / exact.norm())
 
     @torch.inference_mode()
     def forward(self, frames: Tensor) -> Tensor:
@@ -90,6 +94,13 @@ def grey_pixels(frames: Tensor) -> Tensor:
     return frames.float().mean(dim=-1).flatten(1) / 255
 
 
+def colour_blocks() -> Tensor:
+    """Seeded frames, uint8 [8, 56, 56, 3]."""
+    generator = torch.Generator().manual_seed(0)
+    blocks = torch.randint(256, (8, 7, 7, 3), generator=generator) * torch.rand(8, 1, 1, 3, generator=generator)
+    return blocks.byte().repeat_interleave(8, 1).repeat_interleave(8, 2)
+
+
 def settle_batch_norms(
     network: nn.Module, read_out: Callable[[nn.Module, Tensor], Tensor], preprocessing: Preprocessing
 ) -> None:
@@ -97,9 +108,7 @@ def settle_batch_norms(
     norms = [module for module in network.eval().modules() if isinstance(module, nn.BatchNorm2d)]
     if not norms:
         return
-    generator = torch.Generator().manual_seed(0)
-    blocks = torch.randint(256, (8, 7, 7, 3), generator=generator) * torch.rand(8, 1, 1, 3, generator=generator)
     for norm in norms:
         norm.train().momentum = 1.0
-    read_out(network, preprocess(blocks.byte().repeat_interleave(8, 1).repeat_interleave(8, 2), preprocessing))
+    read_out(network, preprocess(colour_blocks(), preprocessing))
     network.eval()

@@ -17,6 +17,8 @@ from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.frozen.vocabulary import read_vocabulary
 from helm_rllib.frozen.weights import fingerprint, read_weights, seeded_initialisation
 
+_MOST_INT8_ERROR = 0.25
+
 # Each library takes seconds to import, so its loader is imported only for a model in its layout.
 
 
@@ -85,7 +87,13 @@ def load_image_encoder(source: Source, image_size: int | None, precision: str, d
             raise ValueError("it is a language model, not an image encoder")
         else:
             from helm_rllib.frozen.from_transformers import image_encoder
-        return image_encoder(source, image_size, precision, device)
+        encoder = image_encoder(source, image_size, precision, device)
+    if encoder.int8_error > _MOST_INT8_ERROR and not source.random:  # rounded random weights are as good a control
+        raise UserError(
+            f"int8 changes the embeddings of {source.name} by {encoder.int8_error:.0%} of their size; "
+            "set precision.encoder to float32, or on a GPU to float16"
+        )
+    return encoder
 
 
 def load_text_encoder(source: Source, device: torch.device) -> TextEncoder:

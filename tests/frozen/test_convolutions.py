@@ -5,8 +5,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from helm_rllib.frozen.convolutions import Int8Convolution, fold_batch_norms
+from helm_rllib.frozen import loading
+from helm_rllib.frozen.convolutions import Int8Convolution, fold_batch_norms, kernel_levels
 from helm_rllib.frozen.devices import full_float32, has_int8_kernel, sent_to
+from helm_rllib.frozen.sources import locate
 
 CPU = torch.device("cpu")
 KERNELS = [False, True] if has_int8_kernel(CPU) else [False]
@@ -73,3 +75,20 @@ def test_a_pinned_transfer_is_not_spoilt_by_reusing_its_source():
     sent = sent_to(source, torch.device("cuda"))
     source.zero_()
     assert torch.equal(sent.cpu(), torch.arange(2**22))
+
+
+def test_rounding_keeps_each_kernels_sum():
+    weight = torch.randn(6, 20, 3, 3, generator=torch.Generator().manual_seed(0))
+    levels, scale = kernel_levels(weight)
+    errors = levels - weight / scale[:, None, None, None]
+    assert torch.equal(levels, levels.round()) and levels.abs().max() == 63
+    assert errors.sum(dim=(2, 3)).abs().max() <= 0.5001 and errors.abs().max() < 1
+
+
+@pytest.mark.hub
+def test_an_encoder_that_int8_would_ruin_is_refused(monkeypatch):
+    arguments = locate("timm/resnet18.a1_in1k"), 64, "int8", torch.device("cpu")
+    assert 0.01 < loading.load_image_encoder(*arguments).int8_error < 0.25
+    monkeypatch.setattr("helm_rllib.frozen.layers._WEIGHT_LEVELS", 3)
+    with pytest.raises(ValueError, match=r"int8 changes the embeddings of timm/resnet18\S+ by \d+%.*float32"):
+        loading.load_image_encoder(*arguments)

@@ -78,13 +78,13 @@ class Builder:
         return outline, self.finish()
 
     def _pick(self, items: Sequence[_Item]) -> _Item:
-        return items[self._generator.integers(len(items))]
+        return items[int(self._generator.integers(len(items)))]
 
     def _building(self, centre: Vector, turn: float) -> tuple[str, str]:
         """On the quarter of the block with x, z > 0, before the turn. Gives its facade and its description."""
         colour, material, use = (self._pick(list(table)) for table in (_WALLS, _MATERIALS, _USES))
-        (windows, *storeys), side = _USES[use], BLOCK / 2
-        height, facade = _STOREY * self._generator.integers(*storeys), f"{colour} {material}"
+        (windows, fewest, most), side = _USES[use], BLOCK / 2
+        height, facade = _STOREY * int(self._generator.integers(fewest, most)), f"{colour} {material}"
         walls, name = box((0, 0, 0), (side, height, side), _WALLS[colour], _STOREY), with_article(f"{facade} {use}")
         self.add(placed(walls, centre, turn), name, f"{_MATERIALS[material]}:{windows}", solid=True)
         self.add(

@@ -44,6 +44,7 @@ class Playroom(World):
     EYE, CEILING = (1.1, math.radians(-22), 0.05), WALL_HEIGHT - 0.6
 
     target: Thing
+    held: Thing | None
 
     def move_in(self, house: House) -> None:
         self.house, self.things, self.held = house, list[Thing](), None
@@ -85,7 +86,7 @@ class Playroom(World):
         named: list[Thing | Furniture] = [*loose, *self.house.furniture]
         seen = (with_article(each.kind) for each in named if self._pixels[each.label] >= VISIBLE_PIXELS)
         return {
-            "caption": holding_and_seeing(self.held and with_article(self.held.kind), seen),
+            "caption": holding_and_seeing(with_article(self.held.kind) if self.held else None, seen),
             "objects_held": len(self._ever_held),
             "objects_looked_at": len(self._looked_at),
         }

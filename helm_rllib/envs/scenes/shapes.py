@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 Shape = np.ndarray
-Vector = Sequence[float]
+Vector = Sequence[float] | np.ndarray
 POINT, NORMAL, COLOUR, TEXEL = slice(0, 3), slice(3, 6), slice(6, 9), slice(9, 11)
 
 # A negative colour is a shade of the one that `painted` fills in later.

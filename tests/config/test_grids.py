@@ -99,7 +99,7 @@ def test_several_bases_are_an_axis_and_each_keeps_its_tuning(load):
     assert trials[5].settings == {"base": "p1-memory", "memory.method": "lstm"}
     assert [trial.experiment.algorithm.learning_rate for trial in trials] == [1e-4, 3e-4, 3e-4, 5e-5, 1e-4, 5e-5]
     for base, message in [
-        ("p2-*", "no packaged experiment matches"),
+        ("p3-*", "no packaged experiment matches"),
         ("[]", "at least one"),
         ("[p1-*, p1-memory]", "twice"),
     ]:

@@ -30,6 +30,13 @@ def test_the_ranking_groups_seeds_and_never_averages_in_a_failure():
     assert "facebook/dinov2-small" in text
 
 
+def test_a_seed_whose_episodes_all_timed_out_counts_as_failing():
+    trials = [Trial("name", {"seed": seed}, load_experiment("quickstart")) for seed in range(2)]
+    rows = [{"task_return": 1.0, "success_rate": 1.0}, {"task_return": 0.0, "success_rate": None}]
+    text = ranking_text([Result(t, "finished", row) for t, row in zip(trials, rows, strict=True)], "success_rate")
+    assert " ".join(text.splitlines()[1].split()) == "1 0.5 +- 0.71 0.5 +- 0.71 2 finished"
+
+
 def test_tasks_are_ranked_apart_and_then_pooled_by_their_normalised_returns():
     def results(base, method, *scores, status="finished"):
         experiment = load_experiment(base, {"memory.method": method})

@@ -4,8 +4,10 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev
+
+from scipy.stats import trim_mean
 
 from helm_rllib.agent.run_folder import DONE, Row
 from helm_rllib.config.grids import Grid, Trial
@@ -72,11 +74,6 @@ def _is_finished(group: Sequence[Result]) -> bool:
     return all(result.status == "finished" for result in group)
 
 
-def interquartile_mean(scores: Sequence[float]) -> float:
-    cut = len(scores) // 4
-    return fmean(sorted(scores)[cut : len(scores) - cut])
-
-
 def _across_tasks(results: Sequence[Result], keys: Sequence[str]) -> list[str]:
     """Only for a setting that has every score, since leaving out a hard task would flatter it."""
     scored = []
@@ -84,13 +81,25 @@ def _across_tasks(results: Sequence[Result], keys: Sequence[str]) -> list[str]:
         scores = _scores(group, "normalised_return")
         has_every_task = len(_grouped(group, _TASK_KEYS)) == len(_grouped(results, _TASK_KEYS))
         is_whole = has_every_task and _is_finished(group) and len(scores) == len(group)
-        scored.append((interquartile_mean(scores) if is_whole else None, group))
+        scored.append((float(trim_mean(scores, 0.25)) if is_whole else None, group))
     scored.sort(key=lambda each: math.inf if each[0] is None else -each[0])
     rows = [(*_cells(group, keys), "-" if iqm is None else f"{iqm:.4g}", _statuses(group)) for iqm, group in scored]
     return [
         *table([(*keys, "normalised_return", "trials"), *rows]),
         "",
         "Across tasks: the interquartile mean over all tasks and seeds, for settings that finished them all.",
+    ]
+
+
+def _with_failures(task: list[Result]) -> list[Result]:
+    """A trial whose episodes have all timed out logs no success rate. Beside trials that have one, it is 0."""
+    if not _scores(task, "success_rate"):
+        return task
+    return [
+        replace(each, last_row=row | {"success_rate": row.get("success_rate") or 0.0})
+        if (row := each.last_row) and row.get("task_return") is not None
+        else each
+        for each in task
     ]
 
 
@@ -104,7 +113,7 @@ def ranking_text(results: Sequence[Result], metric: str) -> str:
 
     scored = ["task_return", "success_rate", *["coverage"] * bool(_scores(results, "coverage"))]
     rows, tasks = [("rank", *keys, *scored, "seeds")], _grouped(results, _TASK_KEYS)
-    for task in tasks:
+    for task in map(_with_failures, tasks):
         for rank, group in enumerate(sorted(_grouped(task, keys), key=merit, reverse=True), start=1):
             means = (_mean_and_spread(_scores(group, name)) for name in scored)
             rows.append((str(rank) if _scores(group, metric) else "-", *_cells(group, keys), *means, _statuses(group)))

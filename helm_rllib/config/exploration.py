@@ -24,47 +24,68 @@ class Exploration(Section):
 
 class Bonus(Exploration):
     bonus_scale: NonNegative = 0.01
+    """The learner trains on the reward plus this times the bonus."""
     decay_steps: Positive | None = None
+    """The scale falls in a straight line to 0 at this step."""
     normalise: bool = False
+    """Standardise by a rolling mean and deviation, in which the past weighs as 10,000 steps at most."""
     only_bonus: bool = False
+    """Train on the bonus alone. The task's return is still logged."""
 
 
 class Episodic(Bonus):
     stride: Positive = 8
+    """Every so many steps a state is scored and stored. The bonus is 0 between, also when normalised."""
     neighbours: Annotated[Positive, Field(le=1000)] = 10
+    """How many of the nearest stored states count."""
     capacity: Positive = 12_000
+    """Of an episode's memory. The oldest state goes first."""
     lifelong_factor: bool = False
-    encoder: NetworkName = "resnet"  # of the networks that the bonus trains, if it has any
+    """NGU's full form: multiply by min(max(1 + z, 1), 5), for the standardised error z of `vis_rnd`."""
+    encoder: NetworkName = "resnet"
+    """Of the networks that the bonus trains, if it has any."""
     learning_rate: LearningRate = 5e-4
+    """Of the networks that the bonus trains, if it has any."""
 
 
 class VisualEpisodic(Episodic):
     stride: Positive = 1
     source_run: Text | None = None
+    """Freeze the embedding that this earlier run learned (P2, appendix B)."""
 
 
 class CaptionEpisodic(Episodic):
     reads = "caption"
     bonus_scale: NonNegative = 0.1
     text_encoder: Text = "google-bert/bert-base-uncased"
+    """A [frozen model](models.md)."""
 
 
 class ImageEpisodic(Episodic):
     image_encoder: Text = "clip-vit-l-14"
+    """A [frozen model](models.md)."""
     image_size: ImageSize = None
+    """The side of the encoder's input. If unset, the model's own."""
 
 
 class PositionEpisodic(Episodic):
     reads = "position"
     stride: Positive = 1
     representation: Annotated[str, one_of("continuous", "discrete")] = "continuous"
+    """The position itself, or a one-hot code of its bin."""
     bin_size: AboveZero = 1.0
+    """The side of such a bin."""
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.representation == "discrete"
 
 
 class Lifelong(Bonus):
     predicts: ClassVar[str]
     normalise: bool = True
     learning_rate: LearningRate
+    """Of the predictor."""
 
 
 class VisualLifelong(Lifelong):
@@ -72,6 +93,7 @@ class VisualLifelong(Lifelong):
     bonus_scale: NonNegative = 1.4e-4
     learning_rate: LearningRate = 1.2e-3
     encoder: NetworkName = "resnet"
+    """Of the bonus's networks."""
 
 
 class CaptionLifelong(Lifelong):
@@ -85,6 +107,7 @@ class CaptioningExploration(Lifelong):
     bonus_scale: NonNegative = 1.1e-5
     learning_rate: LearningRate = 1.7e-3
     encoder: NetworkName = "resnet"
+    """Of the bonus's networks."""
 
 
 class ShuffledExploration(Lifelong):
@@ -92,8 +115,11 @@ class ShuffledExploration(Lifelong):
     bonus_scale: NonNegative = 1.4e-6
     learning_rate: LearningRate = 1.8e-4
     encoder: NetworkName = "resnet"
+    """Of the bonus's networks."""
     source_run: Text
+    """A finished `ld` run, whose policy gives the captions' frequencies."""
     source_steps: Annotated[Count, Field(ge=16, le=200_000)] = 20_000
+    """How many steps that policy plays."""
 
 
 METHODS: dict[str, type[Section]] = {

@@ -40,20 +40,28 @@ _MAX_NAME = 100
 
 class EarlyStopping(Section):
     method: Annotated[str, one_of("none", "asha")] = "none"
-    grace_steps: Positive | None = None  # by default a quarter of the longest trial
+    """`asha` judges each seed alone, so use it to tune, not to compare."""
+    grace_steps: Positive | None = None
+    """No trial is stopped before. If unset, a quarter of the longest trial."""
     reduction_factor: Annotated[Number, Field(ge=1.1)] = 2.0
+    """One trial in so many goes on at each rung."""
 
 
 class SweepOptions(Section):
     metric: Annotated[str, one_of("task_return", "success_rate", "coverage")] = "task_return"
+    """For the ranking and for early stopping."""
     early_stopping: EarlyStopping = EarlyStopping()
     max_concurrent_trials: Positive | None = None
+    """If unset, as many as fit."""
 
 
-class _SweepFile(SweepOptions):
+class SweepFile(SweepOptions):
     base: Annotated[list[Text], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+    """An experiment, or a list of them: a file beside this one, or a packaged name, in which `*` matches any text."""
     set: AnyMapping = Field(default_factory=dict)
+    """Overrides for every trial."""
     grid: AnyMapping
+    """A list of values for each dotted key. At most 10,000 points, over all bases."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,7 @@ def load_grid(file: str | os.PathLike[str]) -> Grid:
         raise UserError(
             f"{path} is not a sweep, which has `base` and `grid`; run one experiment with `helm-rllib train`"
         )
-    sweep: _SweepFile = validate(_SweepFile, document.data, "", document.where)
+    sweep: SweepFile = validate(SweepFile, document.data, "", document.where)
     bases = {name: read_experiment(name, path.parent) for name in _base_names(sweep.base, document)}
     axes = _axes(sweep.grid, len(bases), document)
 

@@ -1,4 +1,4 @@
-"""The experiment schema. A method's defaults are its paper's; `docs/experiments.md` describes every key."""
+"""The experiment schema. A method's defaults are its paper's; `docs/keys.md` is made of the docstrings."""
 
 import json
 from typing import Annotated, Any, Literal, Self
@@ -48,23 +48,32 @@ _EMPTY_IS_A_MAPPING = BeforeValidator(lambda value: {} if value is None else val
 AnyMapping = Annotated[dict[str, Any], _EMPTY_IS_A_MAPPING]
 CustomResources = Annotated[dict[Text, Number], _EMPTY_IS_A_MAPPING, AfterValidator(_custom_resources)]
 GpuShare = Annotated[Literal["auto"] | float, BeforeValidator(_gpu_share)]
-InverseTemperature = Annotated[Number, Field(gt=0, le=1e9)]
+InverseTemperature = Annotated[Number, Field(gt=0, le=10**9)]
 Similarity = Annotated[str, one_of("cosine", "dot")]
 PrecisionName = Annotated[str, one_of("float32", "bfloat16", "float16", "int8")]
 
 
 class Env(Section):
     id: Text
+    """A gymnasium id, or `my_module:MyEnv-v0`."""
     kwargs: Annotated[AnyMapping, AfterValidator(_plain_json)] = Field(default_factory=dict)
+    """Passed to the env's constructor as written, so a number in quotes stays text."""
     action_repeat: Annotated[Positive, Field(le=1000)] = 1
+    """Rewards are summed over the repeat. Stock MiniWorld tasks draw only its last frame."""
     max_episode_steps: Positive | None = None
+    """A time limit in agent steps, on top of the env's own."""
     has_success: bool | None = None
+    """Whether there is a [success rate](experiments.md#success). If unset, the episodes decide."""
     return_range: Annotated[list[float] | None, BeforeValidator(_rising_pair)] = None
+    """`[low, high]`. It adds `normalised_return` = (return - low) / (high - low), unclipped."""
     noisy_tv_action: Annotated[Count, Field(ge=0)] | None = None
+    """The action that shows [static](exploration.md#the-noisy-tv)."""
 
 
 class Policy(Section):
     encoder: NetworkName = "small_cnn"
+    """The trainable network. `small_cnn` is 32-64-256 with LayerNorm, `helm_cnn` (64-128-1024) and `helm_small_cnn`
+    (16-32-256) are P1's, and `resnet` is P2's."""
 
 
 class NoMemory(Section):
@@ -74,27 +83,39 @@ class NoMemory(Section):
 class LstmMemory(Section):
     method: str = "lstm"
     hidden_size: Annotated[Positive, Field(le=8192)] = 256
-    length: Annotated[Positive, Field(le=8192)] = 32  # steps that a gradient reaches back
+    """The LSTM's width."""
+    length: Annotated[Positive, Field(le=8192)] = 32
+    """Steps that a gradient reaches back."""
     skip_connection: bool = True
+    """The heads also see the LSTM's inputs."""
 
 
 class FrozenMemory(Section):
     method: str
     language_model: Text = "transfo-xl-wt103"
+    """A [frozen model](models.md)."""
     length: Annotated[Positive, Field(le=8192)] = 256
-    layers: Positive | None = None  # the language model's first so many; by default all
+    """Steps attended to, the current one included."""
+    layers: Positive | None = None
+    """Use only the language model's first so many layers. Any final normalisation still follows them."""
     calibration_steps: Annotated[Count, Field(ge=16, le=100_000)] = 2048
+    """Random-policy frames for the statistics. They train nothing, and do not count in `env_steps`."""
     standardise_history: bool = True
+    """Standardise the language model's output per feature."""
 
 
 class EncoderMemory(FrozenMemory):
     image_encoder: Text = "clip-rn50"
+    """A [frozen model](models.md)."""
     image_size: ImageSize = None
+    """The side of the encoder's input. If unset, the model's own."""
 
 
 class AttendingMemory(FrozenMemory):
     inverse_temperature: InverseTemperature = 100.0
+    """Of vocabulary attention."""
     similarity: Similarity = "cosine"
+    """Of vocabulary attention."""
 
 
 class AttendingEncoderMemory(AttendingMemory, EncoderMemory):
@@ -103,32 +124,54 @@ class AttendingEncoderMemory(AttendingMemory, EncoderMemory):
 
 class AlignedMemory(EncoderMemory):
     image_encoder: Text = "clip-vit-b-16"
-    text_encoder: Text | None = None  # by default the image encoder's own text tower
+    text_encoder: Text | None = None
+    """If unset, the image encoder's own text tower."""
     mapping: Annotated[str, one_of("procrustes", "robust_procrustes", "least_squares", "ridge")] = "procrustes"
+    """How the map to the token embeddings is fitted."""
     inverse_temperature: InverseTemperature | None = None
+    """If set, vocabulary attention follows the map."""
     similarity: Similarity = "cosine"
+    """Of vocabulary attention."""
 
 
 class Pool(Section):
     replicas: Annotated[Count, Field(ge=0, le=1024)] = 1
+    """Runners are dealt to the replicas in turn, and stay with theirs. 0 serves in each runner's process."""
     gpus: GpuShare = "auto"
+    """A replica's share of a GPU. `auto` is at most 0.5 if a GPU is up at the start, and otherwise 0."""
     placement: Annotated[str, one_of("spread", "driver")] = "spread"
+    """Over the nodes, or on the driver's node."""
     node_resources: CustomResources = Field(default_factory=dict)
+    """Custom Ray resources that a replica needs, such as `{"accelerator_type:A100": 0.01}`."""
     threads: Annotated[Positive, Field(le=1024)] | None = None
+    """If unset, the node's CPUs over all replicas, at most 16, less a core for each client at work outside the batch,
+    down to half. A replica reserves no CPU."""
     memory_gb: Annotated[Number, Field(gt=0)] | None = None
+    """For models, caches and histories. If unset, 60% of the node over all replicas, or 80% of its GPU share."""
     cache_mb: Annotated[Number, Field(gt=0)] = 256.0
+    """Of embeddings, per encoder."""
     batch_wait_ms: Annotated[Number, Field(ge=0, le=1000)] | None = None
+    """How long a request waits for clients that usually come back in time; a lone client never waits. If unset, a
+    quarter of the last batch's time, from 2 to 100."""
 
 
 class Resources(Section):
     env_runners: Annotated[Count, Field(ge=0, le=10_000)] = 0
+    """Remote runners. 0 samples in the learner's process."""
     envs_per_runner: Annotated[Positive, Field(le=4096)] = 16
+    """They must divide among the learners."""
     cpus_per_runner: Annotated[Number, Field(ge=0.01, le=1)] = 1.0
+    """What Ray sets aside for a remote runner."""
     cpus_per_trial: Annotated[Number, Field(ge=0.01, le=1024)] = 1.0
+    """What Ray sets aside for a trial's own process in a sweep."""
     learners: Annotated[Count, Field(ge=0, le=256)] = 0
+    """Remote learners. 0 learns in the run's own process."""
     cpus_per_learner: Annotated[Number, Field(ge=0.01, le=1)] = 1.0
+    """What Ray sets aside for a remote learner."""
     gpus_per_learner: Annotated[Number, Field(ge=0, le=1)] = 0.0
+    """Above 0, the policy and the bonus's networks train on a GPU."""
     device: Annotated[str, one_of("auto", "cpu", "cuda")] = "auto"
+    """For the frozen models. `auto` is `cuda` if there is a GPU."""
     pool: Pool = Pool()
 
     @property
@@ -148,16 +191,21 @@ class Resources(Section):
 
 class Precision(Section):
     encoder: PrecisionName = "float32"
+    """Of image encoders. All but `float32` are [lossy](performance.md#lossy-settings)."""
     language_model: PrecisionName = "float32"
+    """The same for the language model."""
 
 
 class Checkpoints(Section):
     every_seconds: NonNegative = 30.0
+    """Between checkpoints. The end of a run has one too."""
     keep: Annotated[Count, Field(ge=2)] = 3
+    """How many of the newest stay."""
 
 
 class Logging(Section):
     wandb_project: Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^/\\#?%:]*$")] | None = None
+    """Also log to Weights & Biases. It needs `pip install wandb`, and follows the `WANDB_*` variables."""
 
 
 # section -> (the key that picks a variant, the variants); the first is the default
@@ -192,7 +240,10 @@ class Experiment(Section):
     """A fully resolved experiment. Build one with `load_experiment`."""
 
     seed: Annotated[Count, Field(ge=0, lt=2**31)] = 0
+    """A run repeats exactly on one machine, unless several runners or trials share its pool, or IMPALA or R2D2 has
+    remote runners."""
     env_steps: Annotated[Positive, Field(le=10**12)] = 400_000
+    """Training ends with the first batch that reaches it. An action repeat counts once."""
     env: Env
     algorithm: SerializeAsAny[Algorithm] = PPO()
     policy: Policy = Policy()

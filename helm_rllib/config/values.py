@@ -1,5 +1,6 @@
 """Numbers and names as people type them."""
 
+import functools
 import math
 import re
 from decimal import Decimal
@@ -64,15 +65,19 @@ def match_name(value: Any, choices: tuple[str, ...]) -> str:
     raise ValueError(f"there is no such choice; {suggestion(text, choices)}")
 
 
-def device_name(text: str) -> str:
+def named_choice(what: str, text: str, choices: tuple[str, ...]) -> str:
     try:
-        return match_name(text, ("auto", "cpu", "cuda"))
+        return match_name(text, choices)
     except ValueError as error:
-        raise UserError(f"the device is {text!r}, but {error}") from None
+        raise UserError(f"{what} is {text!r}, but {error}") from None
+
+
+def device_name(text: str) -> str:
+    return named_choice("the device", text, ("auto", "cpu", "cuda"))
 
 
 def one_of(*choices: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: match_name(value, choices))
+    return BeforeValidator(functools.partial(match_name, choices=choices))
 
 
 Number = Annotated[float, BeforeValidator(parse_number)]

@@ -158,10 +158,8 @@ def test_a_model_folder_beside_the_file_becomes_absolute(load, tmp_path):
 
 
 def test_the_manual_names_every_key():
-    manual = "".join(
-        (ROOT / f"docs/{page}.md").read_text() for page in ("experiments", "cluster", "algorithms", "exploration")
-    )
-    assert [key for key in all_keys() if f"`{key}`" not in manual and f"`{key.rpartition('.')[2]}`" not in manual] == []
+    manual = (ROOT / "docs/keys.md").read_text()
+    assert [key for key in all_keys() if f"`{key}`" not in manual] == []
 
 
 def test_quickstart_is_the_stock_task():

@@ -1,7 +1,7 @@
 """Agents that remember and explore with frozen pretrained models, on Ray RLlib.
 
-Public is what `__all__` lists, the command line, the YAML schema and the run folder. All else is internal, and
-may change in any release. Bad input raises `ValueError` with the cause and the fix.
+Public is what `__all__` lists, the command line, the YAML schema, the env ids and the run folder. All else is
+internal, and may change in any release. Bad input raises `ValueError` with the cause and the fix.
 """
 
 import importlib

@@ -52,8 +52,8 @@ class Walk(gym.Env):
     action_space = spaces.Discrete(3)
     frames = np.random.default_rng(0).integers(0, 256, (6, 20, 20, 3), dtype=np.uint8)
 
-    def __init__(self, lengths=(1, 4, 5, 23), reward=1.0, truncate=False):
-        self.lengths, self.reward, self.truncate = lengths, reward, truncate
+    def __init__(self, lengths=(1, 4, 5, 23), reward=1.0, truncate=False, says="You can see"):
+        self.lengths, self.reward, self.truncate, self.says = lengths, reward, truncate, says
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -69,7 +69,7 @@ class Walk(gym.Env):
     def show(self):
         number = self.np_random.integers(6)
         return self.frames[number], {
-            "caption": f"You can see {'a box and ' * (number % 3)}a key.",
+            "caption": f"{self.says} {'a box and ' * (number % 3)}a key.",
             "position": (number, 0.5),
         }
 

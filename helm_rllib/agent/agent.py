@@ -12,7 +12,7 @@ from torch import Tensor
 
 from helm_rllib.agent.blueprint import Blueprint, in_process_backend, locate_models, revisions_in
 from helm_rllib.agent.checkpoints import newest_checkpoint
-from helm_rllib.agent.policy import EVALUATION_EPSILON, Policy, epsilon_greedy
+from helm_rllib.agent.policy import EVALUATION_EPSILON, Policy, epsilon_greedy, q_values
 from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.agent.task import Task
 from helm_rllib.config.values import device_name
@@ -26,6 +26,7 @@ class TrainedRun:
         device = device_name(device)
         folder = RunFolder(path)
         experiment, record, checkpoint = folder.experiment(), folder.record(), newest_checkpoint(folder.checkpoints)
+        self.record, self.checkpoint = record, checkpoint
         self.status: str = record["status"]
         self.env_steps: int = checkpoint.progress["env_steps"]
         # The memory limit of training belongs to the machine that trained.
@@ -57,6 +58,10 @@ class Actor:
 
     def logits(self, observations: Sequence[Any], steps: Sequence[int]) -> Tensor:
         """[B, A] for each env's observation and its step number; step 0 forgets the episode before."""
+        return self.step(observations, steps)[0]
+
+    def step(self, observations: Sequence[Any], steps: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """`logits`, and the values [B, heads]. R2D2's is its best Q, rescaled by h."""
         parts = [self._task.policy_inputs(observation) for observation in observations]
         inputs = {name: torch.from_numpy(np.stack([part[name] for part in parts])) for name in parts[0]}
         if self._perception:
@@ -64,9 +69,12 @@ class Actor:
                 self._perception.step([part["image"] for part in parts], steps).history
             )
         inputs["state"] = torch.where(torch.tensor(steps)[:, None] == 0, 0.0, self._state)
-        logits, _, state = self._policy.step(inputs)
+        logits, values, state = self._policy.step(inputs)
         self._state = self._state if state is None else state
-        return epsilon_greedy(logits, torch.tensor([EVALUATION_EPSILON])) if self._policy.spec.learns_q else logits
+        if not self._policy.spec.learns_q:
+            return logits, values
+        best = q_values(logits, values).amax(dim=1, keepdim=True)
+        return epsilon_greedy(logits, torch.tensor([EVALUATION_EPSILON])), best
 
     def close(self) -> None:
         if self._perception:

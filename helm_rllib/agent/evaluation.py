@@ -54,6 +54,12 @@ def evaluate(
     }
 
 
+def begin_episode(env: gym.Env, seed: int, number: int) -> tuple[Any, dict[str, Any], np.random.Generator]:
+    """The first observation and info of a numbered episode, and the generator of its actions."""
+    observation, info = env.reset(seed=derive_seed(seed, Stream.EVALUATION_ENV, number))
+    return observation, info, np.random.default_rng(derive_seed(seed, Stream.EVALUATION_ACTIONS, number))
+
+
 def play(
     run: TrainedRun, numbers: range, seed: int, greedy: bool, envs: int, watch: Watcher | None = None
 ) -> list[Outcome]:
@@ -62,10 +68,8 @@ def play(
     waiting, started = iter(numbers), []
 
     def begin(env: gym.Env, number: int) -> _Episode:
-        observation, _ = env.reset(seed=derive_seed(seed, Stream.EVALUATION_ENV, number))
-        started.append(
-            _Episode(np.random.default_rng(derive_seed(seed, Stream.EVALUATION_ACTIONS, number)), observation)
-        )
+        observation, _, generator = begin_episode(env, seed, number)
+        started.append(_Episode(generator, observation))
         if watch:
             watch(env, observation)
         return started[-1]

@@ -9,6 +9,8 @@ from pathlib import Path
 from helm_rllib.errors import RunError
 
 PARTIAL_SUFFIX = ".partial"
+_RESUME = "go on with `helm-rllib resume`"
+AGAIN = "run the command again"
 
 
 def without_credentials(location: str) -> str:
@@ -22,20 +24,20 @@ def lasting_path(path: str | os.PathLike[str]) -> Path:
 
 
 @contextlib.contextmanager
-def writing(path: Path | str) -> Iterator[None]:
+def writing(path: Path | str, advice: str = _RESUME) -> Iterator[None]:
     """Turn a failed write, such as on a full disk, into a plain message."""
     try:
         yield
     except OSError as error:
         raise RunError(
             f"cannot write {path}: {error.strerror or error}. What was saved before is intact; make room or mend "
-            "the cause, then go on with `helm-rllib resume`"
+            f"the cause, then {advice}"
         ) from error
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: bytes | str, advice: str = _RESUME) -> None:
     partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
-    with writing(path):
+    with writing(path, advice):
         try:
             with partial.open("wb") as file:
                 file.write(content.encode() if isinstance(content, str) else content)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import platform
 import re
@@ -14,9 +15,10 @@ from typing import Any
 import filelock
 
 from helm_rllib.agent.checkpoints import list_checkpoints
-from helm_rllib.agent.files import PARTIAL_SUFFIX, lasting_path, write_atomically, writing
+from helm_rllib.agent.files import AGAIN, PARTIAL_SUFFIX, lasting_path, write_atomically, writing
 from helm_rllib.config.loading import experiment_yaml, load_experiment
 from helm_rllib.config.schema import Experiment
+from helm_rllib.envs.outcomes import METRICS
 from helm_rllib.errors import UserError
 
 FORMAT_VERSION = 1
@@ -90,7 +92,7 @@ class RunFolder:
         self.path = lasting_path(path)
         self.checkpoints = self.path / "checkpoints"
         self.ray = self.path / "ray"
-        self._metrics = self.path / "metrics.jsonl"
+        self._metrics, self._evaluation = self.path / "metrics.jsonl", self.path / "evaluation.json"
 
     def exists(self) -> bool:
         return os.path.isfile(self.path / "run.json")
@@ -136,6 +138,21 @@ class RunFolder:
     def append_row(self, row: Row) -> None:
         with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row, allow_nan=False) + "\n")
+
+    def evaluation(self) -> dict[str, Any] | None:
+        if not self._evaluation.exists():
+            return None
+        try:
+            kept: dict[str, Any] = json.loads(self._evaluation.read_bytes())
+            numbers = [kept["env_steps"], kept["episodes"], kept["task_return"], *(kept.get(k) or 0 for k in METRICS)]
+            if not all(map(math.isfinite, numbers)):
+                raise ValueError("a number is not finite")
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self._evaluation} is damaged ({error!r}); remove it, and evaluate again") from None
+        return kept
+
+    def keep_evaluation(self, result: dict[str, Any]) -> None:
+        write_atomically(self._evaluation, json.dumps(result) + "\n", AGAIN)
 
     def require_checkpoint(self, unless_rows: int = 0) -> None:
         """Going on without one would start again, and drop the rows."""

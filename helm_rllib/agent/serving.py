@@ -44,7 +44,7 @@ class FrozenServer:
 
     def __init__(self, device: torch.device, memory_limit: int, cache_bytes: int) -> None:
         self._memory_limit = memory_limit
-        self._store = ModelStore(device, cache_bytes, self._make_room)
+        self.store = ModelStore(device, cache_bytes, self._make_room)
         self._sessions: dict[str, _OpenSession] = {}
         self._loading: set[ModelSpec] = set()
         self._totals: Counter[str] = Counter()
@@ -53,25 +53,25 @@ class FrozenServer:
     def describe(self, models: Models, envs: int) -> dict[str, ModelInfo]:
         """Load the models, and check that `envs` histories would fit if no other client were here."""
         self._load(models, envs)
-        return {role: self._store.info(spec) for role, spec in models}
+        return {role: self.store.info(spec) for role, spec in models}
 
     def align(self, models: Models, mapping: str) -> np.ndarray:
         """The map from the alignment encoder's space to the language model's."""
         assert models.alignment_encoder and models.language_model
         self._load(models, envs=0)
-        return self._store.alignment(models.alignment_encoder, models.language_model, mapping)
+        return self.store.alignment(models.alignment_encoder, models.language_model, mapping)
 
     def open(self, session: Session, replay: Replay) -> None:
         self._sessions.pop(session.name, None)
         models, history = session.models, None
         size = self._load(models, session.envs)
         attends = models.language_model if "inverse_temperature" in session.statistics else None
-        tokens = self._store.tokens(attends) if attends else None
+        tokens = self.store.tokens(attends) if attends else None
         size += sum(array.nbytes for array in session.statistics.values())
         self._make_room(size, f"the histories of {session.envs} envs")
         if models.language_model:
             statistics = {name: torch.tensor(array) for name, array in session.statistics.items()}
-            model = self._store.language_model(models.language_model)
+            model = self.store.language_model(models.language_model)
             history = History(model, statistics, session.envs, models.length, tokens)
             for embeddings, steps in replay:
                 advance([history], [torch.tensor(embeddings)], [torch.tensor(steps)])
@@ -104,7 +104,7 @@ class FrozenServer:
             "busy_seconds": self._busy_seconds,
             "sessions": len(self._sessions),
             "slots": sum(len(history.cache.inputs) for history in histories),
-            "models": len(self._store),
+            "models": len(self.store),
             "bytes": self._used(),
         }
 
@@ -127,7 +127,7 @@ class FrozenServer:
     def _embed(self, needs: Sequence[dict[ModelSpec, list[bytes]]], frames: dict[bytes, np.ndarray | str]) -> _Embedded:
         embedded: _Embedded = {}
         for spec in {spec for need in needs for spec in need}:
-            cache = self._store.encoder(spec)
+            cache = self.store.encoder(spec)
             keys = [key for need in needs for key in need.get(spec, ())]
             if not all(key in frames or key in cache for key in keys):
                 raise FramesMissingError("a frame has left the embedding cache")
@@ -160,9 +160,9 @@ class FrozenServer:
         self._loading, size = {spec for _, spec in models}, 0
         for spec in (models.memory_encoder, models.bonus_encoder, models.alignment_encoder):
             if spec:
-                self._store.encoder(spec)
+                self.store.encoder(spec)
         if models.language_model:
-            model = self._store.language_model(models.language_model)
+            model = self.store.language_model(models.language_model)
             if model.max_length is not None and models.length > model.max_length:
                 raise UserError(
                     f"memory.length is {models.length}, but {models.language_model.name} allows at most "
@@ -173,10 +173,10 @@ class FrozenServer:
         return size
 
     def _used(self) -> int:
-        return self._store.size() + sum(session.size for session in self._sessions.values())
+        return self.store.size() + sum(session.size for session in self._sessions.values())
 
     def _require_possible(self, size: int, what: str) -> None:
-        if (own := self._store.size(self._loading)) + size > self._memory_limit:
+        if (own := self.store.size(self._loading)) + size > self._memory_limit:
             raise UserError(
                 f"{what} ({size / 1e9:.3g} GB) and the run's loaded models ({own / 1e9:.3g} GB) exceed the pool's "
                 f"{self._memory_limit / 1e9:.3g} GB; raise resources.pool.memory_gb or replicas, or lower "
@@ -187,7 +187,7 @@ class FrozenServer:
         self._require_possible(size, what)
         if self._used() + size > self._memory_limit:
             self.drop_idle(IDLE_SECONDS_WHEN_FULL)
-            self._store.keep_only(self._loading | {spec for each in self._sessions.values() for _, spec in each.models})
+            self.store.keep_only(self._loading | {spec for each in self._sessions.values() for _, spec in each.models})
         if self._used() + size > self._memory_limit:
             raise PoolFullError(
                 f"the pool has no room for {what} ({size / 1e9:.3g} GB), since {self._used() / 1e9:.3g} of its "
@@ -203,7 +203,7 @@ class InProcess:
 
     def __init__(self, server: FrozenServer) -> None:
         self.describe, self.align, self.open, self.close = server.describe, server.align, server.open, server.close
-        self._server, self._started = server, time.monotonic()
+        self._server, self.store, self._started = server, server.store, time.monotonic()
 
     def step(self, request: Request) -> Reply:
         [reply] = self._server.step_all([request])

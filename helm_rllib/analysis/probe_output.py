@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from helm_rllib.agent.files import write_atomically
+from helm_rllib.agent.files import AGAIN, write_atomically
 from helm_rllib.analysis.probe import COLLAPSED, SEARCHED
 from helm_rllib.analysis.probe_frames import ProbeFrames
 from helm_rllib.frozen.sources import labelled
@@ -90,4 +90,4 @@ def save_figure(result: dict[str, Any], frames: ProbeFrames, path: Path) -> None
     figure.suptitle(textwrap.fill(_models(result), 130), fontsize="medium", parse_math=False)
     content = io.BytesIO()
     figure.savefig(content, format=path.suffix[1:].lower(), dpi=110)
-    write_atomically(path, content.getvalue())
+    write_atomically(path, content.getvalue(), AGAIN)

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from helm_rllib.cli import align, doctor, evaluate, listing, probe, resume, show, sweep, train
+from helm_rllib.cli import align, doctor, evaluate, inspect, listing, probe, report, resume, show, sweep, train
 from helm_rllib.errors import RunError, UserError
 
 app = typer.Typer(
@@ -23,6 +23,8 @@ app.command()(show.show)
 app.command()(sweep.sweep)
 app.command()(resume.resume)
 app.command()(evaluate.evaluate)
+app.command()(report.report)
+app.command()(inspect.inspect)
 app.command()(probe.probe)
 app.command()(align.align)
 app.command("list")(listing.list_choices)

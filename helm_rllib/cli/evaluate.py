@@ -5,17 +5,17 @@ from typing import Annotated, Any
 import typer
 
 from helm_rllib.agent.run_folder import RunFolder
-from helm_rllib.cli.options import JsonOption, stdout_to_stderr
+from helm_rllib.cli.options import DeviceOption, JsonOption, RunArgument, stdout_to_stderr
 from helm_rllib.envs.outcomes import COUNTS
 
 
 def evaluate(
-    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    run: RunArgument,
     episodes: Annotated[int, typer.Option(min=1, help="How many fresh episodes to play.")] = 100,
     seed: Annotated[int, typer.Option(min=0, help="Picks the episodes and the sampled actions.")] = 0,
     video: Annotated[Path | None, typer.Option(help="Save the first five episodes as .mp4 or .gif.")] = None,
     greedy: Annotated[bool, typer.Option("--greedy", help="Take the likeliest action instead of sampling.")] = False,
-    device: Annotated[str, typer.Option(help="For the frozen models: auto, cpu or cuda.")] = "auto",
+    device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
     """Play fresh episodes with a run's newest checkpoint."""

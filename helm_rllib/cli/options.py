@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,6 +16,8 @@ from helm_rllib.config.overrides import parse_assignments
 from helm_rllib.config.schema import Experiment
 
 ExperimentArgument = Annotated[str, typer.Argument(help="A YAML file, or a packaged name such as quickstart.")]
+RunArgument = Annotated[Path, typer.Argument(help="A run folder.")]
+DeviceOption = Annotated[str, typer.Option(help="For the frozen models: auto, cpu or cuda.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 SetOption = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in memory.length=32.")

@@ -136,6 +136,12 @@ class OwnScene(gym.Wrapper):
         with self._drawing():
             return self.env.render()
 
+    def map_square(self) -> tuple[float, float, float]:
+        """The position at the map's top left corner, and its side. MiniWorld leaves a margin of 1."""
+        world = cast(Any, self.unwrapped)
+        side = 2 + max(world.max_x - world.min_x, world.max_z - world.min_z)
+        return (world.min_x + world.max_x - side) / 2, (world.min_z + world.max_z - side) / 2, side
+
     def top_view(self, side: int) -> Any:
         """The map from above, uint8 [side, side, 3]."""
         from miniworld.opengl import FrameBuffer

@@ -17,6 +17,8 @@ class Outcome(NamedTuple):
 
 
 COUNTS = Outcome._fields[3:]
+METRICS = ("task_return", "normalised_return", "success_rate", *COUNTS)
+WINDOW_EPISODES = 100  # that a row of training's metrics averages
 
 
 def last_words(last_info: Mapping[str, Any]) -> dict[str, Any]:

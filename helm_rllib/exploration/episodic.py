@@ -30,6 +30,10 @@ def decayed_scale(bonus_scale: float, decay_steps: int | None, env_steps: int) -
     return bonus_scale if decay_steps is None else bonus_scale * max(0.0, 1 - env_steps / decay_steps)
 
 
+def bin_of(position: np.ndarray, bin_size: float) -> np.ndarray:
+    return np.floor(position / bin_size).astype(np.int64)
+
+
 class EpisodicMemory:
     """The newest `capacity` embeddings of one episode. Equal ones share a row, so a query costs per distinct one."""
 

@@ -20,6 +20,8 @@ class Cache:
     values: Tensor  # the same
     inputs: Tensor  # [B, M, D]
     graph: Callable[[Tensor, Tensor], Tensor] | None = None  # on CUDA, the recorded step on these tensors
+    # If it is a list, each layer adds its mean attention over the heads to each place, [B, M]. That is slow.
+    attention: list[Tensor] | None = None
 
     @property
     def length(self) -> int:
@@ -37,7 +39,8 @@ class Window:
         self.cache, self.steps, self._filled = cache, steps, filled
         length, device = cache.length, steps.device
         self._rows, self._places = torch.arange(len(steps), device=device), steps % length
-        self._kernels = None if cache.keys.dtype == torch.float16 else cpu_kernels(device)
+        is_plain = cache.keys.dtype == torch.float16 or cache.attention is not None
+        self._kernels = None if is_plain else cpu_kernels(device)
         if self._kernels:
             self._kernels.use_torchs_threads()
             stored = torch.int16 if cache.keys.dtype == torch.bfloat16 else torch.float32
@@ -85,6 +88,8 @@ class Window:
             scores[..., :length].masked_fill_(self._empty, -torch.inf)
         weights = scores.softmax(dim=-1)
         attended = _product(weights[..., :length].masked_fill_(self._empty, 0), values)
+        if self.cache.attention is not None:
+            self.cache.attention.append(weights[..., :length].mean(dim=(0, 2)))
         if start is not None:
             attended.addcmul_(weights[..., length:], start[:, None, 1:])
         return attended.transpose(0, 1).flatten(1)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from helm_rllib.errors import RunError
 
+_CHUNK = 32
 _ENTRY_OVERHEAD = 320  # bytes for a key, an array's header and a dictionary entry
 
 
@@ -36,6 +37,14 @@ class EmbeddingCache:
 
     def __contains__(self, key: bytes) -> bool:
         return key in self._entries
+
+    def embed_all(self, inputs: Sequence[np.ndarray | str]) -> np.ndarray:
+        """[N, E], for any number of frames or captions."""
+        keys, found = list(map(frame_key, inputs)), dict[bytes, np.ndarray]()
+        by_key = dict(zip(keys, inputs, strict=True))
+        for start in range(0, len(keys), _CHUNK):
+            found |= self.embed(keys[start : start + _CHUNK], by_key)
+        return np.stack([found[key] for key in keys])
 
     def embed(self, keys: Sequence[bytes], frames: Mapping[bytes, Any]) -> dict[bytes, np.ndarray]:
         """The embedding [E] for each key. `frames` needs to hold only the keys that are not cached."""

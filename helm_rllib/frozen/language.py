@@ -59,7 +59,7 @@ class LanguageModel(nn.Module, abc.ABC):
         nothing. On a CPU the linear layers see all rows together. On CUDA each cache replays its own graph.
         """
         steps = [sent_to(t, self.device) for t in steps]
-        if self.device.type == "cuda" and self.uses_graphs:
+        if self.device.type == "cuda" and self.uses_graphs and all(cache.attention is None for cache in caches):
             return [self._replay(*each) for each in zip(inputs, steps, caches, strict=True)]
         return list(self.advance(inputs, steps, caches).split([len(x) for x in inputs]))
 

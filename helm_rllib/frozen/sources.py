@@ -39,6 +39,7 @@ BUILT_IN = {
     "clip-vit-l-14-336": BuiltIn("timm/vit_large_patch14_clip_336.openai", "ViT-L-14-336-quickgelu", 1715),
     "transfo-xl-wt103": BuiltIn("transfo-xl/transfo-xl-wt103", "transfo-xl", 1140),
 }
+_OF_THE_PAPERS = {*BUILT_IN, *(each.hub_id for each in BUILT_IN.values()), "google-bert/bert-base-uncased"}
 
 
 @dataclass(frozen=True)
@@ -132,8 +133,10 @@ class Source:
 
 
 def labelled(name: str) -> str:
-    """The name, for showing beside a figure."""
-    return f"{name} (random weights)" if name.startswith(RANDOM_PREFIX) else name
+    """The name, for showing beside a figure. Any model but the papers' own is a stand-in."""
+    if name.startswith(RANDOM_PREFIX):
+        return f"{name} (random weights)"
+    return name if name in _OF_THE_PAPERS else f"{name} (stand-in)"
 
 
 def cannot_load(name: str, cause: str) -> UserError:

@@ -15,7 +15,7 @@ from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 from helm_rllib.agent.perception import Perception
 from helm_rllib.agent.policy import input_ids
 from helm_rllib.config.exploration import CaptionEpisodic, Episodic, ImageEpisodic, PositionEpisodic, VisualEpisodic
-from helm_rllib.exploration.episodic import EpisodicNovelty, RunningMean
+from helm_rllib.exploration.episodic import EpisodicNovelty, RunningMean, bin_of
 from helm_rllib.training.module import NEXT_STATE, AgentModule
 from helm_rllib.training.wiring import Wiring
 
@@ -99,7 +99,7 @@ class EpisodicBonus(ConnectorV2):
     def __init__(self, settings: Episodic) -> None:
         super().__init__()
         self._settings = settings
-        self._is_discrete = isinstance(settings, PositionEpisodic) and settings.representation == "discrete"
+        self._is_discrete = isinstance(settings, PositionEpisodic) and settings.is_discrete
         self._novelty: EpisodicNovelty | None = None
         self._shared = self._scale = RunningMean()
 
@@ -134,7 +134,7 @@ class EpisodicBonus(ConnectorV2):
         elif isinstance(settings, PositionEpisodic):
             found = [episodes[row].get_infos(-1)["position"] for row in rows]
             if self._is_discrete:
-                found = [np.floor(position / settings.bin_size).astype(np.int64) for position in found]
+                found = [bin_of(position, settings.bin_size) for position in found]
         else:
             return list(shared_data.pop(_EMBEDDINGS))
         by_row = dict(zip(rows, found, strict=True))

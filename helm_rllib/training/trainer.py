@@ -15,7 +15,7 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from helm_rllib.agent.checkpoints import Checkpoint
 from helm_rllib.agent.run_folder import Row
-from helm_rllib.envs.outcomes import Outcome, summarise
+from helm_rllib.envs.outcomes import WINDOW_EPISODES, Outcome, summarise
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.pool.metrics import rates
 from helm_rllib.training.algorithm import ENV_STEPS
@@ -25,7 +25,6 @@ from helm_rllib.training.rllib_config import rllib_config
 from helm_rllib.training.runner import OUTCOMES
 from helm_rllib.training.wiring import Wiring
 
-WINDOW_EPISODES = 100
 MAX_DEATHS = 3  # of one runner, within the next so many iterations
 DEATH_WINDOW = 20
 MAX_STALL_SECONDS = 600.0

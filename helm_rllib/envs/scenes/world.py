@@ -88,10 +88,14 @@ class World(gym.Env, abc.ABC):
             return (sums // SAMPLES**2).astype(np.uint8), labels
         return (sums * np.array(light, np.float32) / SAMPLES**2).astype(np.uint8), labels
 
+    def map_square(self) -> tuple[float, float, float]:
+        """The position at the map's top left corner, and its side."""
+        x0, z0, x1, z1 = self.ground.bounds
+        return x0, z0, max(x1 - x0, z1 - z0)
+
     def top_view(self, side: int) -> np.ndarray:
         """The map, with an arrow for the agent. uint8 [side, side, 3]."""
-        x0, z0, x1, z1 = self.ground.bounds
-        extent = max(x1 - x0, z1 - z0)
+        x0, z0, extent = self.map_square()
         arrow = placed(rod((-0.4, 0, 0), (0.8, 0, 0), 0.45, (1, 0.1, 0.1), tip=0), turn=self.heading, scale=extent / 24)
         arrow[:, :3] = arrow[:, :3] * (1, 0.01, 1) + (self.x, 0.95 * self.CEILING, self.z)
         return renderer().from_above(

@@ -1,0 +1,1 @@
+"""The tables of learning results, and the small per-seed files from which `report` redraws them."""

@@ -1,0 +1,48 @@
+"""A run whose small files are kept, so that it is trained only once."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from helm_rllib.agent.run_folder import RunFolder
+from helm_rllib.config.loading import experiment_yaml
+from helm_rllib.config.schema import Experiment
+from helm_rllib.envs.outcomes import METRICS
+
+COMMAND = [sys.executable, "-m", "helm_rllib"]
+EPISODES = 200
+_COLUMNS = {"env_steps", "seconds", "episodes", "episode_length", "bonus_drowns", *METRICS}
+
+
+def kept_run(experiment: Experiment, work: Path, kept: Path) -> RunFolder:
+    """Unless `kept` has it: train or resume it in `work` on one thread, evaluate it, and keep all but its weights."""
+    for path in (kept, work):
+        if (there := RunFolder(path)).exists() and there.experiment() != experiment:
+            raise SystemExit(f"{path} has other settings than its row; remove it to train it again")
+    if RunFolder(kept).exists():
+        return RunFolder(kept)
+    work.parent.mkdir(parents=True, exist_ok=True)
+    (file := work.with_name(f"{work.name}.yaml")).write_text(experiment_yaml(experiment))
+    folder, log = RunFolder(work), work.with_name(f"{work.name}.log")
+    _run(log, *(["resume", work] if folder.exists() else ["train", file, "--out", work]))
+    folder.keep_evaluation(
+        json.loads(_run(log, "evaluate", work, "--episodes", EPISODES, "--seed", experiment.seed, "--json"))
+    )
+    kept.mkdir(parents=True, exist_ok=True)
+    rows = ({key: x and round(x, 4) for key, x in row.items() if key in _COLUMNS} for row in folder.rows())
+    (kept / "metrics.jsonl").write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))
+    for name in ("config.yaml", "evaluation.json", "run.json"):  # the last makes it a run
+        shutil.copyfile(work / name, kept / name)
+    return RunFolder(kept)
+
+
+def _run(log: Path, *arguments: object) -> bytes:
+    with log.open("a") as file:
+        command, threads = [*COMMAND, *map(str, arguments)], {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+        process = subprocess.run(command, stdout=subprocess.PIPE, stderr=file, env=os.environ | threads)
+    if process.returncode:
+        raise SystemExit(f"helm-rllib {arguments[0]} failed; see {log}")
+    return process.stdout

@@ -1,0 +1,63 @@
+"""The rows of tables.yaml: their settings, their tuning and their seeds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from helm_rllib import load_experiment
+from helm_rllib.agent.run_folder import RunFolder
+from helm_rllib.config.overrides import flatten
+from helm_rllib.config.schema import Experiment
+from helm_rllib.config.yaml_reader import read_file
+
+TUNING_SEED = 100
+Start = Callable[[Experiment, str], Callable[[], RunFolder]]  # begins a named run, and gives what waits for it
+
+
+@dataclass(frozen=True)
+class Row:
+    table: str
+    name: str
+    base: str
+    settings: dict[str, Any]
+    choices: list[dict[str, Any]]
+    seeds: int
+
+    def experiment(self, choice: dict[str, Any], seed: int) -> Experiment:
+        return load_experiment(self.base, self.settings | choice | {"seed": seed, "resources.pool.replicas": 0})
+
+    def run(self, start: Start, seeds: int | None = None) -> list[RunFolder]:
+        tries = [
+            start(self.experiment(choice, TUNING_SEED), f"tuning/{self.table}/{self.name}-{number}")
+            for number, choice in enumerate(self.choices)
+        ]
+        merits = [_merit(wait()) for wait in tries]
+        best = self.choices[merits.index(max(merits))] if merits else {}
+        numbers = range(self.seeds if seeds is None else seeds)
+        return [wait() for wait in [start(self.experiment(best, n), f"{self.table}/{self.name}-{n}") for n in numbers]]
+
+
+def _merit(run: RunFolder) -> tuple[float, float]:
+    """Success in evaluation; of equals, the one that learned sooner."""
+    evaluation = run.evaluation()
+    assert evaluation
+    return evaluation["success_rate"] or 0, fmean(row["success_rate"] or 0 for row in run.rows())
+
+
+def tables() -> dict[str, list[Row]]:
+    return {
+        name: [
+            Row(
+                name,
+                key,
+                table["base"],
+                table["set"] | flatten(row.get("set", {})),
+                row.get("choices", []),
+                row.get("seeds", 3),
+            )
+            for key, row in table["rows"].items()
+        ]
+        for name, table in read_file(Path(__file__).with_name("tables.yaml")).data.items()
+    }

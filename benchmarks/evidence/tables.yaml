@@ -1,0 +1,47 @@
+# A row is its table's base with the table's `set`, its own, and the best of its `choices` on the tuning seed.
+memory:
+  base: quickstart
+  set: {env_steps: 400k}
+  rows:
+    helm_v2: {seeds: 5}
+    lstm:
+      seeds: 5
+      set: {memory.method: lstm, memory.length: 32}
+      choices: &rates [{algorithm.learning_rate: 1e-4}, {algorithm.learning_rate: 3e-4}, {algorithm.learning_rate: 1e-3}]
+    random: {seeds: 5, set: {memory.language_model: "random:distilbert/distilgpt2"}, choices: *rates}
+    helm:
+      set: {memory.method: helm}
+      choices: [{memory.inverse_temperature: 100}, {memory.inverse_temperature: 1000}, {memory.inverse_temperature: 10000}]
+    helm_cs: {set: {memory.method: helm_cs}, choices: *rates}
+    none: {set: {memory.method: none}, choices: *rates}
+    no-bonus:
+      set: {exploration.method: none}
+      choices: &entropies
+        [{algorithm.entropy_coefficient: 0.003}, {algorithm.entropy_coefficient: 0.01}, {algorithm.entropy_coefficient: 0.03}]
+
+longer-memory:
+  base: quickstart
+  set: {env_steps: 400k, memory.length: 32, exploration.decay_steps: 600k}
+  rows:
+    s13: {set: {env.id: MiniGrid-MemoryS13-v0}}
+    s17-random: {set: {env.id: MiniGrid-MemoryS17Random-v0}}
+
+exploration:
+  base: doorkey-8x8
+  set: {env_steps: 250k}
+  rows:
+    doorkey-none: {set: {exploration.method: none}, choices: *entropies}
+    doorkey-lang_ngu: {}
+    doorkey-vis_ngu:
+      set: {exploration.method: vis_ngu, exploration.encoder: small_cnn, exploration.decay_steps: 250k}
+      choices: &scales [{exploration.bonus_scale: 1e-4}, {exploration.bonus_scale: 6e-4}, {exploration.bonus_scale: 2e-3}]
+    doorkey-lse_ngu:
+      set:
+        exploration: {method: lse_ngu, image_encoder: facebook/dinov2-small, image_size: 98, stride: 1, decay_steps: 250k}
+      choices: *scales
+    corridor-none:
+      set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 1M, exploration.method: none}
+      choices: *entropies
+    corridor-lang_ngu:
+      set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 1M, exploration.decay_steps: 2M}
+      choices: *scales

@@ -1,4 +1,4 @@
-# P2's figure 4. Its s_ld starts from a finished ld run, so it is trained afterwards (docs/environments.md).
+# P2's figure 4. Its s_ld starts from a finished ld run, so it is trained afterwards (docs/papers.md).
 base: p2-playroom-*
 metric: success_rate
 grid:

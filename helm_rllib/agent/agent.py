@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from helm_rllib.agent.blueprint import Blueprint, in_process_backend, locate_models, revisions_in
+from helm_rllib.agent.blueprint import Blueprint, in_process_backend, locate_models
 from helm_rllib.agent.checkpoints import newest_checkpoint
 from helm_rllib.agent.policy import EVALUATION_EPSILON, Policy, epsilon_greedy, q_values
-from helm_rllib.agent.run_folder import RunFolder
+from helm_rllib.agent.run_folder import RunFolder, revisions_in
 from helm_rllib.agent.task import Task
 from helm_rllib.config.values import device_name
 from helm_rllib.errors import UserError

@@ -105,11 +105,6 @@ class Blueprint:
                 )
 
 
-def revisions_in(record: Mapping[str, Any]) -> dict[str, str | None]:
-    """The revision of each model in a `run.json`."""
-    return {model["name"]: model["revision"] for model in record.get("models", {}).values()}
-
-
 def locate_models(experiment: Experiment, revisions: dict[str, str | None], training: bool = True) -> Models:
     """The models for training, or for acting alone. One that `revisions` lacks is downloaded, and is added there."""
     memory, exploration, precision = experiment.memory, experiment.exploration, experiment.precision

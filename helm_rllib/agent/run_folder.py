@@ -7,7 +7,7 @@ import os
 import platform
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -75,6 +75,11 @@ def parse_record(content: bytes, where: str) -> dict[str, Any]:
     if version > FORMAT_VERSION:
         raise UserError(f"{where} has format {version}, newer than this release's {FORMAT_VERSION}; upgrade")
     return record
+
+
+def revisions_in(record: Mapping[str, Any]) -> dict[str, str | None]:
+    """The revision of each model in a `run.json`."""
+    return {str(model["name"]): model["revision"] for model in record.get("models", {}).values()}
 
 
 def parse_rows(content: bytes, where: str) -> list[Row]:

@@ -30,7 +30,7 @@ class EmbeddingCache:
     def __init__(self, encode: Callable[[Any], Tensor], max_bytes: int) -> None:
         self.encode, self._max_bytes, self._bytes = encode, max_bytes, 0
         self._entries: OrderedDict[bytes, np.ndarray] = OrderedDict()
-        self.lookups = self.encoded = 0
+        self.encoded = 0
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -67,5 +67,4 @@ class EmbeddingCache:
             self._bytes += embeddings.nbytes + _ENTRY_OVERHEAD * len(group)
         while self._bytes > self._max_bytes:
             self._bytes -= self._entries.popitem(last=False)[1].nbytes + _ENTRY_OVERHEAD
-        self.lookups += len(keys)
         return found

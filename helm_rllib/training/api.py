@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from helm_rllib.agent.checkpoints import newest_whole_checkpoint
-from helm_rllib.agent.run_folder import RunFolder, locked, require_unused
+from helm_rllib.agent.run_folder import RunFolder, locked, require_unused, revisions_in
 from helm_rllib.agent.task import Task, inspect_task
 from helm_rllib.config.loading import ExperimentLike, load_experiment
 from helm_rllib.config.schema import Experiment
@@ -78,7 +78,7 @@ def blueprint_of(experiment: Experiment, record: dict[str, Any] | None = None) -
     require_wandb(experiment)
     task = inspect_task(experiment.env, record.get("task", {}).get("module_folder"), experiment.exploration.reads)
     require_same_task(task, record)
-    from helm_rllib.agent.blueprint import plan_agent, revisions_in
+    from helm_rllib.agent.blueprint import plan_agent
     from helm_rllib.agent.earlier_runs import check_source_run
 
     if "task" not in record:

@@ -62,6 +62,15 @@ def test_other_weights_of_the_same_name_are_another_group(tmp_path):
     assert first["group"] != second["group"]
 
 
+def test_a_run_that_failed_before_its_models_loaded_counts_against_its_group(tmp_path):
+    make_group(tmp_path / "good", [0.9, 0.7])
+    failed = make_run(tmp_path / "early", 0.0, seed=2)
+    (failed / "run.json").write_text(json.dumps({"format_version": 1, "status": "failed"}))
+    (failed / "metrics.jsonl").unlink()
+    [group] = result_of(tmp_path)["tables"][0]["groups"]
+    assert (group["group"], group["seeds"], group["left_out"]) == ("memory=helm_v2, exploration=lse_ngu", 2, 1)
+
+
 @pytest.mark.parametrize(
     ("seeds", "groups", "verdict"),
     [(3, 2, "too few seeds"), (4, 2, "better"), (4, 3, "too few seeds"), (5, 3, "better")],

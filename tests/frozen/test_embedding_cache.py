@@ -18,7 +18,7 @@ def test_the_cache_is_exact_and_bounded():
         found = cache.embed(keys, dict(zip(keys, batch, strict=True)))
         assert np.array_equal([found[key] for key in keys], encode(torch.from_numpy(batch)))
         assert len(cache) <= 8
-    assert cache.encoded < cache.lookups == 600
+    assert cache.encoded < 600
 
 
 def test_a_repeated_frame_is_encoded_once():

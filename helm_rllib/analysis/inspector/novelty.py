@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from helm_rllib.agent.agent import TrainedRun
-from helm_rllib.agent.blueprint import locate_models, revisions_in
+from helm_rllib.agent.blueprint import locate_models
 from helm_rllib.agent.protocol import Models
+from helm_rllib.agent.run_folder import revisions_in
 from helm_rllib.agent.task import caption_in, position_in
 from helm_rllib.analysis.inspector.episode import Episode
 from helm_rllib.config.exploration import Bonus, Episodic, Lifelong, PositionEpisodic

@@ -6,7 +6,6 @@ import re
 from typing import Any
 
 from helm_rllib.analysis.report.findings import Comparison, Findings, Row
-from helm_rllib.analysis.report.runs import models_of
 from helm_rllib.analysis.report.text import models_text, score_cells
 from helm_rllib.frozen.sources import labelled
 
@@ -44,7 +43,7 @@ def seed_rows(findings: Findings) -> list[dict[str, Any]]:
             "score": scoring and scoring.score(run),
             "scored_in": scoring and ("evaluation" if scoring.is_evaluated else "training"),
             "steps_to_threshold": scoring and scoring.steps_to_threshold(run),
-            "models": ", ".join(map(labelled, models_of(run))),
+            "models": ", ".join(map(labelled, run.revisions)),
         })  # fmt: skip
     return rows
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from helm_rllib.analysis import statistics
 from helm_rllib.analysis.report.groups import Group, group_runs, split
-from helm_rllib.analysis.report.runs import Run, distinct, models_of
+from helm_rllib.analysis.report.runs import Run, distinct
 from helm_rllib.analysis.report.scores import Scoring, median_steps
 from helm_rllib.analysis.statistics import LEVEL, Estimate
 from helm_rllib.errors import UserError
@@ -35,7 +35,7 @@ class Row:
         self.runs = [run for group in self.groups for run in group.counted]
         self.seeds = min(map(len, self.scores))
         self.left_out = sum(len(group.runs) for group in self.groups) - len(self.runs)
-        self.models = sorted({cell(labelled(name)) for run in self.runs for name in models_of(run)})
+        self.models = sorted({cell(labelled(name)) for run in self.runs for name in run.revisions})
         self.reached = None if self.steps is None else sum(each is not None for each in self.steps)
         self.median_steps = median_steps(self.steps) if self.steps else None
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from helm_rllib.analysis.report.runs import Run, distinct, models_of
+from helm_rllib.analysis.report.runs import Run, distinct
 from helm_rllib.config.overrides import flatten
 from helm_rllib.config.schema import MODEL_KEYS
 from helm_rllib.tables import cell
@@ -49,9 +49,12 @@ def split(items: Iterable[_Item], by: Callable[[_Item], Any]) -> list[list[_Item
 def group_runs(runs: Sequence[Run]) -> list[Group]:
     """Of the finished runs that share a group and a seed, the first counts, and the others are marked."""
     groups: dict[str, Group] = {}
-    for run in runs:
+    revisions: dict[str, dict[str, str | None]] = {}  # the first that each set of settings has
+    for run in sorted(runs, key=lambda run: not run.revisions):
         if run.experiment:
-            settings = flatten(run.experiment.model_dump(exclude=_NO_PART_OF_IT)) | {"revisions": models_of(run)}
+            settings = flatten(run.experiment.model_dump(exclude=_NO_PART_OF_IT))
+            usual = revisions.setdefault(json.dumps(settings, sort_keys=True), run.revisions)
+            settings["revisions"] = run.revisions or usual  # a run may have failed before its models loaded
             groups.setdefault(json.dumps(settings, sort_keys=True), Group(settings)).runs.append(run)
     for group in groups.values():
         for first, *others in split(group.counted, lambda run: run.seed):

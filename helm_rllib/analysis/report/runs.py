@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from helm_rllib.agent.run_folder import RunFolder, parse_record
+from helm_rllib.agent.run_folder import RunFolder, parse_record, revisions_in
 from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.outcomes import METRICS
 from helm_rllib.errors import UserError
@@ -30,6 +30,7 @@ class Run:
     record: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # NaN where a row has no value
     evaluation: dict[str, Any] | None = None  # of its last checkpoint
+    revisions: dict[str, str | None] = field(default_factory=dict)  # by frozen model; empty until they have loaded
 
     def last(self, column: str) -> float | None:
         values = self.columns.get(column, np.empty(0))
@@ -93,7 +94,7 @@ def _read(path: Path, experiments: dict[bytes, Experiment]) -> Run:
         run = Run(str(path), str(record["status"]), None, experiment, seed, record, _columns(folder.rows()))
         steps = int(run.last("env_steps") or 0)
         run.evaluation = each if (each := folder.evaluation()) and each["env_steps"] == steps else None
-        models_of(run)
+        run.revisions = revisions_in(record)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(str(error) if isinstance(error, UserError) else f"a file is damaged ({error!r})") from None
     if run.status != "finished" or steps < experiment.env_steps:
@@ -122,11 +123,6 @@ def _columns(rows: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
     if (np.diff(steps) <= 0).any():
         raise UserError("the env_steps of metrics.jsonl do not rise")
     return columns
-
-
-def models_of(run: Run) -> dict[str, str | None]:
-    """The revision of each frozen model, by name."""
-    return {str(model["name"]): model["revision"] for model in run.record.get("models", {}).values()}
 
 
 def distinct(values: Iterable[Any]) -> int:

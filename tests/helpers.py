@@ -1,7 +1,9 @@
 """What several test files share."""
 
+import contextlib
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -114,8 +116,11 @@ def wait_until(condition, process=None, seconds=240):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Above the ports of Ray's workers and below those that the kernel deals out, so that it stays free until used."""
+    for port in random.SystemRandom().sample(range(20_000, 32_768), 100):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no free port")
 
 
 def is_listening(port):

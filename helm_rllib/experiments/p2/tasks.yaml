@@ -17,8 +17,17 @@ groups:
     resources: *actors
     exploration: {method: lse_ngu}
   small-playroom:
-    env_steps: 300k
-    algorithm: {name: ppo, rollout_length: 64, gamma: 0.95, gae_lambda: 0.9, epochs: 2}
+    env_steps: 250k
+    # A reward comes about once in 1,000 steps. In a shorter batch, or unscaled, it is lost in the value's own errors.
+    algorithm:
+      name: ppo
+      rollout_length: 256
+      minibatches: 16
+      epochs: 1
+      gamma: 0.97
+      gae_lambda: 0.9
+      entropy_coefficient: 0.02
+      normalise_rewards: true
     exploration: {method: none}
   small-city:
     env_steps: 200k
@@ -50,7 +59,7 @@ tasks:
   p2-city:
     {group: city, env: City, summary: "P2's R2D2 in City, for a cluster"}
   playroom-lift:
-    {group: small-playroom, env: PlayroomLift, tuned: one-room, summary: PPO on PlayroomLift on a laptop; untuned}
+    {group: small-playroom, env: PlayroomLift, tuned: one-room, summary: PPO on PlayroomLift on a laptop}
   playroom-put:
     {group: small-playroom, env: PlayroomPut, tuned: one-room, summary: PPO on PlayroomPut on a laptop; untuned}
   playroom-find:

@@ -132,6 +132,14 @@ def test_a_seed_whose_episodes_all_timed_out_scores_zero(tmp_path):
     assert (points[[0, -1]].tolist(), curves[:, [0, -1]].tolist()) == ([100, 1000], [[0.1, 1], [0, 0]])
 
 
+def test_success_is_drawn_on_its_whole_range_and_long_titles_are_broken(tmp_path):
+    make_group(tmp_path / "a", [0.27, 0.28])
+    make_group(tmp_path / "b", [0.29, 0.28], memory__method="none")
+    [axes] = figures._figure(found(tmp_path), "scores").axes
+    assert axes.get_xlim() == pytest.approx((0, 1), abs=0.05)
+    assert rb"\shortstack[r]{Median env steps \\ to 90\% success}" in exports.as_latex(found(tmp_path))
+
+
 def test_only_groups_that_are_on_every_task_are_pooled(tmp_path):
     make_group(tmp_path / "a", [0.2, 0.4])
     make_group(tmp_path / "b", [0.6, 1.0], env__id=DOOR, algorithm__learning_rate=1e-4)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import textwrap
 from typing import Any
 
 from helm_rllib.analysis.report.findings import Comparison, Findings, Row
@@ -106,16 +107,24 @@ def latex_text(text: str) -> str:
 def as_latex(findings: Findings) -> bytes:
     lines = [r"% Needs \usepackage{booktabs}."]
     for table in findings.tables:
-        head, *body = (" & ".join(map(latex_text, cells)) + r" \\" for cells in score_cells(table))
+        titles, *rows = score_cells(table)
+        head = " & ".join(map(_latex_title, titles)) + r" \\"
+        body = [" & ".join(map(latex_text, cells)) + r" \\" for cells in rows]
         models = models_text(sorted({name for row in table.rows for name in row.models}))
         caption = f"{table.task}: interquartile mean over seeds, with a 95% bootstrap interval, of {findings.source}."
         lines += [
             r"\begin{table}",
             r"\centering\small",
             rf"\caption{{{latex_text(' '.join([caption, models, *table.notes]))}}}",
-            r"\begin{tabular}{p{0.3\linewidth}" + "r" * (len(score_cells(table)[0]) - 1) + "}",
+            r"\begin{tabular}{p{0.3\linewidth}" + "r" * (len(titles) - 1) + "}",
             *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
             r"\end{tabular}",
             r"\end{table}",
         ]
     return "\n".join([*lines, ""]).encode(errors="backslashreplace")
+
+
+def _latex_title(title: str) -> str:
+    """On several lines if need be, so that the table fits the text width of the article class."""
+    lines = [latex_text(line) for line in textwrap.wrap(title, 18)]
+    return lines[0] if len(lines) == 1 else r"\shortstack[r]{" + r" \\ ".join(lines) + "}"

@@ -37,6 +37,7 @@ _COLOURS = (
     "#6a3d9a",
 )
 _MAX_PANELS, _POINTS = 16, 200
+_RATE_LIMITS = (-0.02, 1.02)  # the whole range, so that a small difference looks small
 # Users' text is never mathematics, and publishers refuse Type 3 fonts.
 _STYLE = {
     "text.parse_math": False,
@@ -120,7 +121,7 @@ def _draw_curves(axes: Axes, table: Table, rows: Sequence[tuple[Row, str]], axis
     if axis == "env_steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if table.scoring.metric == "success_rate":
-        axes.set_ylim(-0.02, 1.02)
+        axes.set_ylim(_RATE_LIMITS)
 
 
 def _draw_scores(axes: Axes, table: Table, rows: Sequence[tuple[Row, str]]) -> None:
@@ -132,6 +133,9 @@ def _draw_scores(axes: Axes, table: Table, rows: Sequence[tuple[Row, str]]) -> N
         axes.plot(scores, place + np.linspace(-0.2, 0.2, len(scores) + 2)[1:-1], ".", color=colour, markersize=5)
     axes.use_sticky_edges = False
     axes.set(xlabel=table.scoring.metric, yticks=[], ylim=(max(len(rows), 1) - 0.4, -0.6))
+    axes.locator_params(axis="x", nbins=6)
+    if table.scoring.metric == "success_rate":
+        axes.set_xlim(_RATE_LIMITS)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x", color="0.92")
     axes.set_axisbelow(True)

@@ -18,7 +18,7 @@ groups:
     exploration: {method: lse_ngu}
   small-playroom:
     env_steps: 250k
-    # A reward comes about once in 1,000 steps. In a shorter batch, or unscaled, it is lost in the value's own errors.
+    # A reward comes about once in 1,000 steps. Batches are long and rewards scaled, so that each update has a few.
     algorithm:
       name: ppo
       rollout_length: 256

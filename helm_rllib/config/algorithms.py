@@ -14,6 +14,8 @@ class Algorithm(Section):
     name: str
     learning_rate: LearningRate = 3e-4
     """Of AdamW."""
+    final_learning_rate: Fraction | None = None
+    """The policy's rate moves in a straight line to this at `env_steps`."""
     rollout_length: Steps = 128
     """Steps that each env takes at a time."""
     gamma: Fraction = 0.99

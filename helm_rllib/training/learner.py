@@ -46,13 +46,16 @@ class AgentLearner(TorchLearner):
 
     @property
     def entropy_coefficient(self) -> float:
-        """RLlib's own schedule moves only after an update, so a resumed run would begin with the first value."""
         settings, first = self.experiment.algorithm, float(self.config.entropy_coeff)
         if not isinstance(settings, ActorCritic) or settings.final_entropy_coefficient is None:
             return first
+        return self._scheduled("entropy_coefficient", first, settings.final_entropy_coefficient)
+
+    def _scheduled(self, name: str, first: float, final: float) -> float:
+        """RLlib's own schedules move only after an update, so a resumed run would begin with the first value."""
         done = min(1.0, self.env_steps / self.experiment.env_steps)
-        self.log(entropy_coefficient=(coefficient := (1 - done) * first + done * settings.final_entropy_coefficient))
-        return coefficient
+        self.log(**{name: (value := (1 - done) * first + done * final)})
+        return value
 
     def batches(self, episodes: Episodes, rewards: Rewards) -> Iterator[Batch]:
         """Each is trained on before the next is asked for. All learners must give the same number."""
@@ -67,11 +70,10 @@ class AgentLearner(TorchLearner):
         return {name: torch.as_tensor(array, device=self._device) for name, array in arrays.items()}
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
-        parameters = list(self.agent.policy.parameters())
-        optimiser = torch.optim.AdamW(parameters, weight_decay=self.experiment.algorithm.weight_decay, fused=True)
-        self.register_optimizer(
-            module_id=module_id, optimizer=optimiser, params=parameters, lr_or_lr_schedule=config.lr
-        )
+        parameters, settings = list(self.agent.policy.parameters()), self.experiment.algorithm
+        optimiser = torch.optim.AdamW(parameters, weight_decay=settings.weight_decay, fused=True)
+        rate = config.lr if settings.final_learning_rate is None else None  # RLlib would restore it after each batch
+        self.register_optimizer(module_id=module_id, optimizer=optimiser, params=parameters, lr_or_lr_schedule=rate)
         self.reward_source = RewardSource(self.experiment, self.agent.bonus)
         for name, other in self.reward_source.optimisers.items():
             self.register_optimizer(
@@ -85,6 +87,8 @@ class AgentLearner(TorchLearner):
         self.env_steps = int(timesteps[NUM_ENV_STEPS_SAMPLED_LIFETIME])
         self._weights_seq_no += 1  # a runner takes only newer weights, and the bonus's move even if no batch follows
         self.metrics.log_value((DEFAULT_MODULE_ID, UPDATES), 0, reduce="sum")
+        if (final := self.experiment.algorithm.final_learning_rate) is not None:
+            self._set_optimizer_lr(self.get_optimizer(), self._scheduled("learning_rate", self.config.lr, final))
         rewards = self.reward_source(training_data.episodes, self.env_steps)
         self.log(**rewards.logged)
         for batch in self.batches(training_data.episodes, rewards):

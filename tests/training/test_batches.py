@@ -8,7 +8,7 @@ from helm_rllib.networks.moments import RunningMoments, sums_of
 from helm_rllib.seeding import Stream, derive_seed
 from helm_rllib.training.discounted_returns import DiscountedReturns
 from helm_rllib.training.ppo_batch import PPOBatch, advantages_of
-from tests.helpers import WALK, tiny
+from tests.helpers import SMALL, WALK, tiny
 
 
 def learner_of(trainer):
@@ -77,6 +77,23 @@ def test_the_entropy_schedule_and_the_reward_scale_go_on_after_a_restore(models,
         assert row["entropy_coefficient"] == pytest.approx(0.01 * (1 - row["env_steps"] / 1000))
     in_use = learner_of(second).entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID].get_current_value()
     assert in_use == pytest.approx(rows[-1]["entropy_coefficient"])
+
+
+@pytest.mark.parametrize("algorithm", SMALL)
+def test_every_update_has_the_falling_learning_rate_even_after_a_restore(models, trainer_for, algorithm):
+    experiment = tiny(models, env=WALK, algorithm=algorithm, algorithm__final_learning_rate=2e-4, env_steps=8000)
+    first = trainer_for(experiment)
+    first.iterate()
+    second, used = trainer_for(experiment, first.checkpoint()), []
+    learner = learner_of(second)
+    learner.get_optimizer().register_step_pre_hook(
+        lambda optimiser, *_: used.append((learner.env_steps, optimiser.param_groups[0]["lr"]))
+    )
+    rows = [second.iterate(), second.iterate()]
+    steps, rates = np.transpose(used)
+    assert steps.min() > 128
+    assert rates == pytest.approx(1e-3 - 1e-7 * steps)
+    assert rows[-1]["learning_rate"] == pytest.approx(rates[-1])
 
 
 @pytest.mark.parametrize("stride", [1, 3])

@@ -36,6 +36,7 @@ def tiny_settings(models, memory="none", exploration="none", env=CUE, algorithm=
         "algorithm.name": algorithm,
         **{f"algorithm.{key}": value for key, value in SMALL[algorithm].items()},
         "algorithm.learning_rate": 1e-3,
+        "algorithm.final_learning_rate": None,
         "memory.method": memory,
         "exploration.method": exploration,
         "resources.envs_per_runner": 8,

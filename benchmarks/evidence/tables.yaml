@@ -7,7 +7,7 @@ memory:
     lstm:
       seeds: 5
       set: {memory.method: lstm, memory.length: 32}
-      choices: &rates [{algorithm.learning_rate: 1e-4}, {algorithm.learning_rate: 3e-4}, {algorithm.learning_rate: 1e-3}]
+      choices: &rates [{algorithm.learning_rate: 2e-4}, {algorithm.learning_rate: 5e-4}, {algorithm.learning_rate: 1.5e-3}]
     random: {seeds: 5, set: {memory.language_model: "random:distilbert/distilgpt2"}, choices: *rates}
     helm:
       set: {memory.method: helm}
@@ -21,7 +21,7 @@ memory:
 
 longer-memory:
   base: quickstart
-  set: {env_steps: 400k, memory.length: 32, exploration.decay_steps: 600k}
+  set: {env_steps: 400k, memory.length: 32}
   rows:
     s13: {set: {env.id: MiniGrid-MemoryS13-v0}}
     s17-random: {set: {env.id: MiniGrid-MemoryS17Random-v0}}

@@ -12,10 +12,11 @@ from helm_rllib.networks.images import image_network, initialised
 from helm_rllib.networks.words import SentenceNetwork
 
 EVALUATION_EPSILON = 1e-3
-# By encoder: the hidden width of the actor and of the critic, and the gain of their last layers.
+# By encoder: the hidden width of the actor and of the critic, and the gain of their last layers. With a gain near 1
+# the first values are noise the size of a task's reward, and some seeds learn from it never to end an episode.
 _P1_HEADS = (128, 2**0.5), (512, 2**0.5)
 _HEADS = {
-    "small_cnn": ((128, 0.01), (256, 1.0)),
+    "small_cnn": ((128, 0.01), (256, 0.01)),
     "helm_cnn": _P1_HEADS,
     "helm_small_cnn": _P1_HEADS,
     "resnet": ((256, 0.01), (256, 1.0)),

@@ -1,25 +1,57 @@
+import itertools
 import json
 import shutil
 
 import pytest
 
-from benchmarks.evidence import kept, rows
+from benchmarks.evidence import kept, page, rows
 from helm_rllib import load_experiment
 from helm_rllib.agent.run_folder import RunFolder
 from tests.analysis.made_up_runs import make_run
 from tests.helpers import ROOT
 
 
-def test_every_row_loads_and_every_kept_run_is_of_its_row():
-    expected = {
-        f"{row.table}/{row.name}-{seed}": [row.experiment(choice, seed) for choice in row.choices or [{}]]
-        for table in rows.tables().values()
-        for row in table
-        for seed in range(row.seeds)
-    }
-    for config in ROOT.glob("results/*/*/config.yaml"):
-        assert load_experiment(config) in expected[f"{config.parents[1].name}/{config.parent.name}"]
-    assert len(expected) == 27 + 6 + 18
+def test_every_row_loads_and_every_kept_run_is_of_its_row_and_of_its_best_choice():
+    results, expected = ROOT / "results", {}
+    for row in itertools.chain(*rows.tables().values()):
+        tries = [results / name for name in row.tuning_names]
+        expected |= {
+            path: row.experiment(each, rows.TUNING_SEED) for path, each in zip(tries, row.choices, strict=True)
+        }
+        if all(RunFolder(path).exists() for path in tries):
+            expected |= {results / row.run_name(n): row.experiment(row.best(tries), n) for n in range(row.seeds)}
+    for record in results.rglob("run.json"):
+        assert RunFolder(record.parent).experiment() == expected[record.parent]
+
+
+def test_the_manual_has_the_tables_of_the_kept_runs():
+    text = page.PAGE.read_text()
+    assert text == page.page(), "run python -m benchmarks.evidence.page"
+    assert all(f"<!-- results/{table} -->" in text for table in rows.tables())
+
+
+def test_a_row_has_an_interval_only_once_it_has_all_its_seeds(tmp_path):
+    def keep(name, training, success):
+        run = RunFolder(make_run(tmp_path / name, training))
+        run.keep_evaluation({"env_steps": 1000, "episodes": 200, "task_return": 0, "success_rate": success})
+
+    row = rows.Row("t", "r", "quickstart", {}, [{"algorithm.gamma": 0.9}, {"algorithm.gamma": 0.5}], 3)
+    assert page.cells(row, tmp_path) == ["`r`", "not run", "", "", ""]
+    keep("tuning/t/r-0", 1, None)
+    keep("tuning/t/r-1", 0, 0.25)
+    keep("t/r-0", 1, 0.995)
+    keep("t/r-2", 0.5, 0.5)
+    assert page.cells(row, tmp_path)[1:] == [
+        "unfinished",
+        "99.5, -, 50",
+        "1, -, never",
+        "`gamma` 0.9 (0), **0.5** (25)",
+    ]
+    keep("t/r-1", 0.5, 0.605)
+    assert page.cells(row, tmp_path)[1] == "**70.0** (50.0 to 99.5)"
+    (tmp_path / "t/r-1/evaluation.json").unlink()
+    with pytest.raises(SystemExit, match="not evaluated"):
+        page.cells(row, tmp_path)
 
 
 def test_the_best_choice_on_the_tuning_seed_is_trained_on_the_others(tmp_path):
@@ -27,14 +59,14 @@ def test_the_best_choice_on_the_tuning_seed_is_trained_on_the_others(tmp_path):
 
     def start(experiment, name):
         started[name] = (experiment.seed, rate := experiment.algorithm.learning_rate)
-        final, sooner = {1e-4: (0.5, 0.9), 3e-4: (0.8, 0.1), 1e-3: (0.8, 0.2)}[rate]
+        final, sooner = {2e-4: (0.5, 0.9), 5e-4: (0.8, 0.1), 1.5e-3: (0.8, 0.2)}[rate]
         run = RunFolder(make_run(tmp_path / name, sooner))
         run.keep_evaluation({"env_steps": 1000, "episodes": 9, "task_return": 0, "success_rate": final})
         return lambda: run
 
     next(row for row in rows.tables()["memory"] if row.name == "none").run(start)
     assert [seed for name, (seed, _) in started.items() if name.startswith("tuning/")] == [100] * 3
-    assert [started[f"memory/none-{seed}"] for seed in range(3)] == [(0, 1e-3), (1, 1e-3), (2, 1e-3)]
+    assert [started[f"memory/none-{seed}"] for seed in range(3)] == [(n, 1.5e-3) for n in range(3)]
 
 
 def test_a_kept_run_is_enough_for_a_report_and_is_not_trained_again(run_copy, tmp_path, cli, monkeypatch):

@@ -28,15 +28,24 @@ class Row:
     def experiment(self, choice: dict[str, Any], seed: int) -> Experiment:
         return load_experiment(self.base, self.settings | choice | {"seed": seed, "resources.pool.replicas": 0})
 
+    def run_name(self, seed: int) -> str:
+        return f"{self.table}/{self.name}-{seed}"
+
+    @property
+    def tuning_names(self) -> list[str]:
+        return [f"tuning/{self.run_name(number)}" for number in range(len(self.choices))]
+
+    def best(self, tries: list[Path]) -> dict[str, Any]:
+        """Of the choices, given the folder of each one's run."""
+        merits = [_merit(RunFolder(path)) for path in tries]
+        return self.choices[merits.index(max(merits))] if merits else {}
+
     def run(self, start: Start, seeds: int | None = None) -> list[RunFolder]:
-        tries = [
-            start(self.experiment(choice, TUNING_SEED), f"tuning/{self.table}/{self.name}-{number}")
-            for number, choice in enumerate(self.choices)
-        ]
-        merits = [_merit(wait()) for wait in tries]
-        best = self.choices[merits.index(max(merits))] if merits else {}
+        named = zip(self.choices, self.tuning_names, strict=True)
+        tries = [start(self.experiment(choice, TUNING_SEED), name) for choice, name in named]
+        best = self.best([wait().path for wait in tries])
         numbers = range(self.seeds if seeds is None else seeds)
-        return [wait() for wait in [start(self.experiment(best, n), f"{self.table}/{self.name}-{n}") for n in numbers]]
+        return [wait() for wait in [start(self.experiment(best, n), self.run_name(n)) for n in numbers]]
 
 
 def _merit(run: RunFolder) -> tuple[float, float]:

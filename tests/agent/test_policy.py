@@ -38,6 +38,10 @@ def test_distinct_inputs_alone_give_the_same_outputs_and_gradient(policy, inputs
     assert_close(run(inputs | input_ids(inputs)), run(inputs), atol=1e-4, rtol=1e-4)
 
 
+def test_the_first_values_are_small_beside_a_reward_of_one(policy, inputs):
+    assert policy(as_rows(inputs))[1].abs().max() < 0.03
+
+
 def test_a_sequence_matches_single_steps_and_restarts_from_the_stored_state(policy, inputs):
     rows = as_rows(inputs | {"restart": np.arange(12) == 3})
     _, values, _ = policy(rows)

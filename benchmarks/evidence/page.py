@@ -1,0 +1,73 @@
+"""Write the tables of docs/results.md from the runs kept in results/: python -m benchmarks.evidence.page"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.evidence.rows import Row, tables
+from helm_rllib.analysis.report.runs import Run, find_runs
+from helm_rllib.analysis.report.scores import Scoring
+from helm_rllib.analysis.statistics import iqm
+
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs/results.md"
+_SCORING = Scoring("success_rate", is_evaluated=True, threshold=0.9)
+_BLOCK = re.compile(r"(<!-- results/([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_HEADER = ["Row", "IQM, % (95% interval)", "Each seed, %", "Thousand steps to 90%", "Choices, and their % in tuning"]
+
+
+def _kept(results: Path, names: list[str]) -> list[Run | None]:
+    runs = [find_runs([results / name])[0] if (results / name / "run.json").exists() else None for name in names]
+    for run in filter(None, runs):
+        if run.problem or not run.evaluation:
+            raise SystemExit(f"{run.name} is unfinished, damaged or not evaluated; remove it to train it again")
+    return runs
+
+
+def _percent(run: Run) -> float:
+    return 100 * (_SCORING.score(run) or 0)
+
+
+def _steps(run: Run) -> str:
+    return "never" if (steps := _SCORING.steps_to_threshold(run)) is None else f"{steps / 1000:.0f}"
+
+
+def _tuning(row: Row, results: Path) -> str:
+    tries = _kept(results, row.tuning_names)
+    if not tries or None in tries:
+        return ""
+    best = row.best([results / name for name in row.tuning_names])
+    keys, parts = " and ".join(f"`{key.split('.')[-1]}`" for key in row.choices[0]), []
+    for choice, run in zip(row.choices, filter(None, tries), strict=True):
+        values = " and ".join(f"{value:g}" for value in choice.values())
+        parts.append(f"{f'**{values}**' if choice == best else values} ({_percent(run):g})")
+    return f"{keys} {', '.join(parts)}"
+
+
+def cells(row: Row, results: Path) -> list[str]:
+    """A row that lacks a seed gets no IQM, so that a part never passes for the whole."""
+    runs = _kept(results, [row.run_name(seed) for seed in range(row.seeds)])
+    summary = "unfinished" if any(runs) else "not run"
+    if all(runs):
+        value, low, high = iqm([np.array([_percent(run) for run in filter(None, runs)])])
+        summary = f"**{value:.1f}** ({low:.1f} to {high:.1f})"
+    scores = ", ".join(f"{_percent(run):g}" if run else "-" for run in runs) if any(runs) else ""
+    steps = ", ".join(_steps(run) if run else "-" for run in runs) if any(runs) else ""
+    return [f"`{row.name}`", summary, scores, steps, _tuning(row, results)]
+
+
+def page() -> str:
+    every = tables()
+
+    def filled(block: re.Match[str]) -> str:
+        rows = every[block[2]]
+        width = len(_HEADER) - (not any(row.choices for row in rows))
+        lines = [_HEADER, ["---"] * width, *(cells(row, ROOT / "results") for row in rows)]
+        return block[1] + "".join(f"| {' | '.join(line[:width])} |\n" for line in lines) + block[3]
+
+    return _BLOCK.sub(filled, PAGE.read_text())
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())

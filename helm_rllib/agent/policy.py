@@ -105,13 +105,17 @@ class Policy(nn.Module):
 
 
 def _unroll(cell: nn.LSTMCell, x: Tensor, stored: Tensor, restart: Tensor | None, reach: int) -> tuple[Tensor, Tensor]:
+    """As calling `cell` at each step, but the inputs' part of the gates is one product, and so is its gradient."""
     state, outputs = stored[:, 0], []
-    for t, x_t in enumerate(x.unbind(1)):
+    for t, gates in enumerate(nn.functional.linear(x, cell.weight_ih, cell.bias_ih + cell.bias_hh).unbind(1)):
         if reach and t % reach == 0:
             state = state.detach()
         if restart is not None:
             state = torch.where(restart[:, t, None], stored[:, t], state)
-        hidden, memory = cell(x_t, state.chunk(2, dim=1))
+        hidden, memory = state.chunk(2, dim=1)
+        write, keep, content, show = torch.addmm(gates, hidden, cell.weight_hh.T).chunk(4, dim=1)
+        memory = keep.sigmoid() * memory + write.sigmoid() * content.tanh()
+        hidden = show.sigmoid() * memory.tanh()
         state = torch.cat([hidden, memory], dim=1)
         outputs.append(hidden)
     return torch.stack(outputs, dim=1), state

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from helm_rllib.agent.policy import Policy, PolicySpec, input_ids
+from helm_rllib.agent.policy import Policy, PolicySpec, _unroll, input_ids
 from helm_rllib.envs.goals import goal_codes
 
 GOALS = np.stack([goal_codes(goal) for goal in ("go left", "left go", "pick up the red key")])
@@ -50,6 +50,17 @@ def test_a_sequence_matches_single_steps_and_restarts_from_the_stored_state(poli
         state = torch.stack([rows["state"][0, 3], state[1]]) if t == 3 else state
         _, value, state = policy.step({name: rows[name][:, t] for name in inputs} | {"state": state})
         assert_close(value, values[:, t], atol=1e-4, rtol=1e-4)
+
+
+def test_the_unrolled_lstm_is_torchs_cell(policy):
+    x, stored = torch.randn(2, 6, policy.lstm.input_size), torch.randn(2, 6, 8)
+    states = [stored[:, 0].chunk(2, dim=1)]
+    for x_t in x.unbind(1):
+        states.append(policy.lstm(x_t, states[-1]))
+    expected = torch.stack([hidden for hidden, _ in states[1:]], dim=1), torch.cat(states[-1], dim=1)
+    ours = _unroll(policy.lstm, x, stored, None, 0)
+    assert_close(ours, expected)
+    assert_close(*(torch.autograd.grad(each[0].sum(), list(policy.lstm.parameters())) for each in (ours, expected)))
 
 
 def test_the_lstms_gradient_reaches_back_no_further_than_asked(inputs):

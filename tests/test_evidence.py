@@ -59,7 +59,8 @@ def test_the_best_choice_on_the_tuning_seed_is_trained_on_the_others(tmp_path):
 
     def start(experiment, name):
         started[name] = (experiment.seed, rate := experiment.algorithm.learning_rate)
-        final, sooner = {2e-4: (0.5, 0.9), 5e-4: (0.8, 0.1), 1.5e-3: (0.8, 0.2)}[rate]
+        outcomes = {(5e-4, 600_000): (0.53, 0.1), (5e-4, 290_000): (0.2, 0.6), (1.5e-3, 290_000): (0.5, 0.5)}
+        final, sooner = outcomes[rate, experiment.exploration.decay_steps]
         run = RunFolder(make_run(tmp_path / name, sooner))
         run.keep_evaluation({"env_steps": 1000, "episodes": 9, "task_return": 0, "success_rate": final})
         return lambda: run

@@ -40,7 +40,7 @@ def _tuning(row: Row, results: Path) -> str:
     best = row.best([results / name for name in row.tuning_names])
     keys, parts = " and ".join(f"`{key.split('.')[-1]}`" for key in row.choices[0]), []
     for choice, run in zip(row.choices, filter(None, tries), strict=True):
-        values = " and ".join(f"{value:g}" for value in choice.values())
+        values = " and ".join(value if isinstance(value, str) else f"{value:g}" for value in choice.values())
         parts.append(f"{f'**{values}**' if choice == best else values} ({_percent(run):g})")
     return f"{keys} {', '.join(parts)}"
 

@@ -48,11 +48,11 @@ class Row:
         return [wait() for wait in [start(self.experiment(best, n), self.run_name(n)) for n in numbers]]
 
 
-def _merit(run: RunFolder) -> tuple[float, float]:
-    """Success in evaluation; of equals, the one that learned sooner."""
+def _merit(run: RunFolder) -> float:
+    """Success in evaluation, plus its mean over training, which tells runs apart that end alike but for noise."""
     evaluation = run.evaluation()
     assert evaluation
-    return evaluation["success_rate"] or 0, fmean(row["success_rate"] or 0 for row in run.rows())
+    return float(evaluation["success_rate"] or 0) + fmean(row["success_rate"] or 0 for row in run.rows())
 
 
 def tables() -> dict[str, list[Row]]:

@@ -7,13 +7,16 @@ memory:
     lstm:
       seeds: 5
       set: {memory.method: lstm, memory.length: 32}
-      choices: &rates [{algorithm.learning_rate: 2e-4}, {algorithm.learning_rate: 5e-4}, {algorithm.learning_rate: 1.5e-3}]
-    random: {seeds: 5, set: {memory.language_model: "random:distilbert/distilgpt2"}, choices: *rates}
+      choices: &recipes  # quickstart's own, and a shorter bonus, since a long one can teach an agent never to end
+        - {algorithm.learning_rate: 5e-4, exploration.decay_steps: 600k}
+        - {algorithm.learning_rate: 5e-4, exploration.decay_steps: 290k}
+        - {algorithm.learning_rate: 1.5e-3, exploration.decay_steps: 290k}
+    random: {seeds: 5, set: {memory.language_model: "random:distilbert/distilgpt2"}, choices: *recipes}
     helm:
       set: {memory.method: helm}
       choices: [{memory.inverse_temperature: 100}, {memory.inverse_temperature: 1000}, {memory.inverse_temperature: 10000}]
-    helm_cs: {set: {memory.method: helm_cs}, choices: *rates}
-    none: {set: {memory.method: none}, choices: *rates}
+    helm_cs: {set: {memory.method: helm_cs}, choices: *recipes}
+    none: {set: {memory.method: none}, choices: *recipes}
     no-bonus:
       set: {exploration.method: none}
       choices: &entropies

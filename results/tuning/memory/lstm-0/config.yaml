@@ -10,7 +10,7 @@ env:
   noisy_tv_action: null
 algorithm:
   name: ppo
-  learning_rate: 0.0002
+  learning_rate: 0.0005
   final_learning_rate: 0.0
   rollout_length: 32
   gamma: 0.99

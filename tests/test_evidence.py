@@ -37,7 +37,7 @@ def test_a_row_has_an_interval_only_once_it_has_all_its_seeds(tmp_path):
 
     row = rows.Row("t", "r", "quickstart", {}, [{"algorithm.gamma": 0.9}, {"algorithm.gamma": 0.5}], 3)
     assert page.cells(row, tmp_path) == ["`r`", "not run", "", "", ""]
-    keep("tuning/t/r-0", 1, None)
+    keep("tuning/t/r-0", 0.2, None)
     keep("tuning/t/r-1", 0, 0.25)
     keep("t/r-0", 1, 0.995)
     keep("t/r-2", 0.5, 0.5)

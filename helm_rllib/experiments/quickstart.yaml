@@ -1,6 +1,6 @@
 # PPO that remembers and explores on MiniGrid-MemoryS11; DINOv2 and distilgpt2 stand in for the papers' models
 seed: 0
-env_steps: 400k
+env_steps: 395k  # a run ends with a whole iteration, and so stays under 400k
 env:
   id: MiniGrid-MemoryS11-v0
 algorithm:

@@ -13,13 +13,14 @@ from torch import Tensor
 import helm_rllib
 from helm_rllib.agent.calibration import random_play
 from helm_rllib.agent.task import inspect_task
+from helm_rllib.errors import UserError
 from helm_rllib.frozen.language import LanguageModel
 from helm_rllib.frozen.loading import load_image_encoder, load_language_model
 from helm_rllib.frozen.sources import locate
 from helm_rllib.memory.bridge import METHODS, apply_bridge, fit_bridge, fit_moments
 
 CPU, STEPS, LENGTH, PRECISIONS = torch.device("cpu"), 24, 16, ("int8", "bfloat16", "float16")
-ENCODERS = {"facebook/dinov2-small": 112, "timm/resnet18.a1_in1k": 64}
+ENCODERS = {"clip-rn50": 224, "facebook/dinov2-small": 112, "timm/resnet18.a1_in1k": 64}
 LANGUAGE_MODELS = [
     ("distilbert/distilgpt2", None),
     ("distilbert/distilgpt2", 2),
@@ -52,7 +53,12 @@ def main() -> None:
     for name, size in ENCODERS.items():
         exact = load_image_encoder(locate(name), size, "float32", CPU)(frames.flatten(0, 1)).view(*frames.shape[:2], -1)
         some = frames[:, ::8].flatten(0, 1)  # half precision is very slow on most processors
-        rough = {precision: load_image_encoder(locate(name), size, precision, CPU)(some) for precision in PRECISIONS}
+        rough = {}
+        for precision in PRECISIONS:
+            try:
+                rough[precision] = load_image_encoder(locate(name), size, precision, CPU)(some)
+            except UserError as refusal:
+                print(refusal)
         show(f"{name} at {size} px", exact[:, ::8].flatten(0, 1), rough)
     for name, layers in LANGUAGE_MODELS:
         source = locate(name, use="language")

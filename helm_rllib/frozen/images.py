@@ -25,7 +25,10 @@ class Preprocessing:
 
 
 def preprocess(frames: Tensor, settings: Preprocessing) -> Tensor:
-    """uint8 [B, H, W, 3] -> float32 [B, 3, S, S], on the frames' device."""
+    """uint8 [B, H, W, 3] -> float32 [B, 3, S, S], on the frames' device.
+
+    As in P1's code, nothing is rounded back to 8 bits. Pillow does that, and CLIP RN50 notices (docs/models.md).
+    """
     size, (height, width) = settings.size, frames.shape[1:3]
     shorter = min(height, width)
     shape = (size * height // shorter, size * width // shorter) if settings.crop else (size, size)

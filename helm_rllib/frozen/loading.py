@@ -17,7 +17,7 @@ from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.frozen.vocabulary import read_vocabulary
 from helm_rllib.frozen.weights import fingerprint, read_weights, seeded_initialisation
 
-_MOST_INT8_ERROR = 0.25
+_MOST_INT8_ERROR = 0.2  # on sample frames, where ResNet-18 shows 0.05 and CLIP RN50, which it ruins, 0.26
 
 # Each library takes seconds to import, so its loader is imported only for a model in its layout.
 

@@ -88,7 +88,7 @@ def test_rounding_keeps_each_kernels_sum():
 @pytest.mark.hub
 def test_an_encoder_that_int8_would_ruin_is_refused(monkeypatch):
     arguments = locate("timm/resnet18.a1_in1k"), 64, "int8", torch.device("cpu")
-    assert 0.01 < loading.load_image_encoder(*arguments).int8_error < 0.25
+    assert 0.01 < loading.load_image_encoder(*arguments).int8_error < 0.1
     monkeypatch.setattr("helm_rllib.frozen.layers._WEIGHT_LEVELS", 3)
     with pytest.raises(ValueError, match=r"int8 changes the embeddings of timm/resnet18\S+ by \d+%.*float32"):
         loading.load_image_encoder(*arguments)

@@ -83,8 +83,7 @@ class ModelStore:
         """Those of a loaded language model. They are kept from now on."""
         entry = self._entries[spec]
         if entry.tokens is None:
-            tokens = load_token_table(locate(spec.name, spec.revision, spec.use))
-            self._make_room(tokens.nbytes, f"the token embeddings of {spec.name}")
+            tokens = self._token_table(spec)
             entry.tokens, entry.size = tokens.to(self._device), entry.size + tokens.nbytes
         return entry.tokens
 
@@ -94,9 +93,14 @@ class ModelStore:
         if (language, mapping) not in known:
             source = locate(language.name, language.revision, "vocabulary")
             words = shared_words(locate(text.name, text.revision, text.use), source)
-            pairs = embed_pairs(words, self.encoder(text).encode, load_token_table(source))
+            pairs = embed_pairs(words, self.encoder(text).encode, self._token_table(language))
             known[language, mapping] = fit_mapping(MAPPINGS[mapping], pairs.encoded, pairs.tokens).numpy()
         return known[language, mapping]
+
+    def _token_table(self, spec: ModelSpec) -> TokenTable:
+        tokens = load_token_table(locate(spec.name, spec.revision, spec.use))
+        self._make_room(tokens.nbytes, f"the token embeddings of {spec.name}")
+        return tokens
 
     def _source(self, spec: ModelSpec) -> Source:
         source = locate(spec.name, spec.revision, spec.use)

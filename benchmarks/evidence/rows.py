@@ -61,8 +61,8 @@ def tables() -> dict[str, list[Row]]:
             Row(
                 name,
                 key,
-                table["base"],
-                table["set"] | flatten(row.get("set", {})),
+                row.get("base") or table["base"],
+                table.get("set", {}) | flatten(row.get("set", {})),
                 row.get("choices", []),
                 row.get("seeds", 3),
             )

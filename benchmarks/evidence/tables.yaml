@@ -1,4 +1,4 @@
-# A row is its table's base with the table's `set`, its own, and the best of its `choices` on the tuning seed.
+# A row is its own or its table's base, with the table's `set`, its own, and the best of its `choices` on the tuning seed.
 memory:
   base: quickstart
   set: {env_steps: 400k}
@@ -23,11 +23,9 @@ memory:
         [{algorithm.entropy_coefficient: 0.003}, {algorithm.entropy_coefficient: 0.01}, {algorithm.entropy_coefficient: 0.03}]
 
 longer-memory:
-  base: quickstart
-  set: {env_steps: 400k, memory.length: 32}
   rows:
-    s13: {set: {env.id: MiniGrid-MemoryS13-v0}}
-    s17-random: {set: {env.id: MiniGrid-MemoryS17Random-v0}}
+    s13: {base: memory-s13}
+    s17-random: {base: memory-s17-random}
 
 exploration:
   base: doorkey-8x8

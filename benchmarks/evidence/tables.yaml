@@ -12,6 +12,8 @@ memory:
         - {algorithm.learning_rate: 5e-4, exploration.decay_steps: 290k}
         - {algorithm.learning_rate: 1.5e-3, exploration.decay_steps: 290k}
     random: {seeds: 5, set: {memory.language_model: "random:distilbert/distilgpt2"}, choices: *recipes}
+    random-1-layer:
+      set: {memory.language_model: "random:distilbert/distilgpt2", memory.layers: 1, exploration.decay_steps: 290k}
     helm:
       set: {memory.method: helm}
       choices: [{memory.inverse_temperature: 100}, {memory.inverse_temperature: 1000}, {memory.inverse_temperature: 10000}]
@@ -44,5 +46,4 @@ exploration:
       set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 1M, exploration.method: none}
       choices: *entropies
     corridor-lang_ngu:
-      set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 1M, exploration.decay_steps: 2M}
-      choices: *scales
+      set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 1M, exploration.bonus_scale: 6e-4, exploration.decay_steps: 2M}

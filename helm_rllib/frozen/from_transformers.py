@@ -10,6 +10,7 @@ import transformers
 from torch import Tensor, nn
 
 from helm_rllib.frozen.images import ImageEncoder, Preprocessing, settle_batch_norms
+from helm_rllib.frozen.layers import freeze_linear_layers
 from helm_rllib.frozen.sentence_steps import SentenceSteps
 from helm_rllib.frozen.sources import Source
 from helm_rllib.frozen.texts import TextEncoder
@@ -121,6 +122,7 @@ def text_encoder(source: Source, device: torch.device) -> TextEncoder:
     network = nn.ModuleList([model, steps])
     pooling = "its projection" if is_dual else steps.description
     # The same weights with other pooling are another model.
-    return TextEncoder(
-        network, encode, pooling, fingerprint(network.parameters()) + zlib.crc32(pooling.encode()) % 997, device
-    )
+    identity = fingerprint(network.parameters()) + zlib.crc32(pooling.encode()) % 997
+    if model.config.model_type == "bert":  # some other types read their layers' weights directly
+        freeze_linear_layers(model, "float32", device)
+    return TextEncoder(network, encode, pooling, identity, device)

@@ -31,7 +31,6 @@ longer-memory:
 
 exploration:
   base: doorkey-8x8
-  set: {env_steps: 250k}
   rows:
     doorkey-none: {set: {exploration.method: none}, choices: *entropies}
     doorkey-lang_ngu: {}
@@ -43,7 +42,7 @@ exploration:
         exploration: {method: lse_ngu, image_encoder: facebook/dinov2-small, image_size: 98, stride: 1, decay_steps: 250k}
       choices: *scales
     corridor-none:
-      set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 1M, exploration.method: none}
+      base: key-corridor
+      set: {env_steps: 1M, exploration.method: none}
       choices: *entropies
-    corridor-lang_ngu:
-      set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 1M, exploration.bonus_scale: 6e-4, exploration.decay_steps: 2M}
+    corridor-lang_ngu: {base: key-corridor}

@@ -16,6 +16,7 @@ import filelock
 
 from helm_rllib.agent.checkpoints import list_checkpoints
 from helm_rllib.agent.files import AGAIN, PARTIAL_SUFFIX, lasting_path, write_atomically, writing
+from helm_rllib.agent.protocol import PIXELS
 from helm_rllib.config.loading import experiment_yaml, load_experiment
 from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.outcomes import METRICS
@@ -78,8 +79,9 @@ def parse_record(content: bytes, where: str) -> dict[str, Any]:
 
 
 def revisions_in(record: Mapping[str, Any]) -> dict[str, str | None]:
-    """The revision of each model in a `run.json`."""
-    return {str(model["name"]): model["revision"] for model in record.get("models", {}).values()}
+    """The revision of each model in a `run.json`. It also lists plain pixels as an encoder, but they are no model."""
+    models = record.get("models", {}).values()
+    return {str(model["name"]): model["revision"] for model in models if model["name"] != PIXELS.name}
 
 
 def parse_rows(content: bytes, where: str) -> list[Row]:

@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +42,12 @@ def test_the_command_writes_every_file_without_ray_or_torch(tmp_path):
         text = (tmp_path / "report" / name).read_text()
         assert "distilgpt2 (random weights)" in text
         assert "dinov2-small (stand-in)" in text
+
+
+def test_a_memory_on_pixels_has_no_stand_in_for_an_encoder():
+    result = result_of(Path(__file__).parents[2] / "results/memory/helm-0")
+    [group] = result["tables"][0]["groups"]
+    assert group["models"] == ["distilbert/distilgpt2 (stand-in)", "facebook/dinov2-small (stand-in)"]
 
 
 def test_groups_are_named_by_what_tells_them_apart(tmp_path):

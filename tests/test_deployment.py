@@ -17,7 +17,8 @@ import psutil
 import pytest
 import yaml
 
-ROOT = Path(__file__).parents[1]
+from tests.helpers import ROOT
+
 SBATCH = ROOT / "cluster/slurm.sbatch"
 AUTOSCALER = yaml.safe_load((ROOT / "cluster/autoscaler.yaml").read_text())
 RAYJOB = yaml.safe_load((ROOT / "cluster/rayjob.yaml").read_text())["spec"]

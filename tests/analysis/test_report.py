@@ -3,12 +3,12 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from helm_rllib.analysis.report import exports, figures, findings, runs
 from tests.analysis.made_up_runs import make_group, make_run
+from tests.helpers import ROOT
 
 GOOD, POOR = [0.99, 0.95, 0.97, 0.93, 0.6], [0.5, 0.48, 0.52, 0.46, 0.54]
 DOOR = "MiniGrid-DoorKey-5x5-v0"
@@ -45,7 +45,7 @@ def test_the_command_writes_every_file_without_ray_or_torch(tmp_path):
 
 
 def test_a_memory_on_pixels_has_no_stand_in_for_an_encoder():
-    result = result_of(Path(__file__).parents[2] / "results/memory/helm-0")
+    result = result_of(ROOT / "results/memory/helm-0")
     [group] = result["tables"][0]["groups"]
     assert group["models"] == ["distilbert/distilgpt2 (stand-in)", "facebook/dinov2-small (stand-in)"]
 

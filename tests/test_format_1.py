@@ -1,19 +1,69 @@
-"""A run folder of format 1 opens in every release. Never change or remake the files of `format_1`."""
+"""Run folders of format 1 open in every release, and its seeded runs repeat.
+
+Release 325201c wrote all files of `format_1`; never change or remake them. The decoders of `ld` and `s_ld` began with
+an output layer of zeros, so that their checkpoints compress.
+"""
 
 import json
+import re
 import shutil
+import tarfile
 
 import pytest
 
-from tests.helpers import ROOT, record_of, rows_of
+import helm_rllib
+from tests.helpers import ROOT, record_of, results_of, rows_of
+
+FOLDER = ROOT / "tests/format_1"
+RECORDED, SEEDED = (json.loads((FOLDER / f"{name}.json").read_text()) for name in ("recorded", "seeded"))
+CLOSE = {"rel": 5e-3, "abs": 2e-4}  # processors round differently
+
+
+def placed(text, runs):
+    return text.replace("CHECKOUT", str(ROOT)).replace("RUNS", str(runs))
+
+
+def unpacked(name, runs):
+    if name == "run":
+        shutil.copytree(FOLDER / name, runs / name)
+    else:
+        with tarfile.open(FOLDER / f"{name}.tar.xz") as archive:
+            archive.extractall(runs, filter="data")
+    for file in (runs / name / "config.yaml", runs / name / "run.json"):
+        file.write_text(placed(file.read_text(), runs))
+    return runs / name
+
+
+def train_on(run, cli, steps):
+    config = run / "config.yaml"
+    config.write_text(
+        re.sub(r"env_steps: \d+", f"env_steps: {rows_of(run)[-1]['env_steps'] + steps}", config.read_text())
+    )
+    result = cli("resume", run)
+    assert result.code == 0, result.err
+
+
+def assert_rows(rows, recorded):
+    """A later release may log more."""
+    assert len(rows) == len(recorded)
+    for row, expected in zip(rows, recorded, strict=True):
+        assert {key: row[key] for key in expected} == pytest.approx(expected, **CLOSE)
+
+
+def assert_acts_as_recorded(run, cli, recorded):
+    result = json.loads(cli("evaluate", run, "--episodes", 40, "--json").out)
+    assert_rows([result], [recorded["evaluation"]])
+    page = run.with_name("page.html")
+    assert cli("inspect", run, "--out", page, "--seed", 1, "--max-steps", 6).code == 0
+    shown = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', page.read_text(), re.DOTALL)[1])
+    for name in ("probabilities", "values"):
+        assert shown[name] == [pytest.approx(step, rel=5e-3, abs=2e-3) for step in recorded["page"][name]]
+    assert (shown["novelty"] or {"bonus": {}})["bonus"] == pytest.approx(recorded["page"]["bonus"], rel=2e-2, abs=2e-3)
 
 
 @pytest.fixture
 def run(tmp_path):
-    folder = shutil.copytree(ROOT / "tests/format_1/run", tmp_path / "run")
-    for file in (folder / "config.yaml", folder / "run.json"):
-        file.write_text(file.read_text().replace("CHECKOUT", str(ROOT)))
-    return folder
+    return unpacked("run", tmp_path)
 
 
 def test_it_evaluates_and_inspects(run, cli, tmp_path):
@@ -29,10 +79,30 @@ def test_it_reports(run, cli, tmp_path):
 
 
 def test_it_resumes_with_what_it_had_learned(run, cli, local_ray):
-    before, config = rows_of(run), run / "config.yaml"
-    config.write_text(config.read_text().replace("env_steps: 4096", "env_steps: 4608"))
-    assert cli("resume", run).code == 0
+    before = rows_of(run)
+    train_on(run, cli, 512)
     *earlier, _, last = rows_of(run)
     assert earlier == before
     assert (last["env_steps"], record_of(run)["status"]) == (4608, "finished")
     assert last["success_rate"] > 0.9
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_each_kind_of_run_acts_and_trains_on_as_recorded(name, cli, tmp_path, local_ray):
+    run = unpacked(name, tmp_path)
+    assert_acts_as_recorded(run, cli, RECORDED[name])
+    before = results_of(run)
+    train_on(run, cli, 300)
+    assert results_of(run)[: len(before)] == before
+    assert_rows(results_of(run)[len(before) :], RECORDED[name]["resumed"])
+    assert cli("report", run, "--out", tmp_path / "report").code == 0
+
+
+@pytest.mark.parametrize("name", SEEDED)
+def test_a_seeded_run_repeats_the_release(name, cli, tmp_path, local_ray):
+    if "s_ld" in name:
+        unpacked("ld", tmp_path)
+    (file := tmp_path / "experiment.yaml").write_text(placed(json.dumps(SEEDED[name]["experiment"]), tmp_path))
+    run = helm_rllib.train(file, tmp_path / "new")
+    assert_rows(results_of(run), SEEDED[name]["rows"])
+    assert_acts_as_recorded(run, cli, SEEDED[name])

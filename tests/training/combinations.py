@@ -15,12 +15,24 @@ def experiment_for(models, ld_run, algorithm, memory, exploration, **changes):
     return tiny(models, memory, exploration, WALK, algorithm, **sizes | changes)
 
 
+def parts_without_gradient(checkpoint):
+    """By Adam's moments. A changed weight would prove nothing, since weight decay moves them all."""
+    moments = checkpoint.group("optimiser")
+    parts = {name.partition(".")[0] for name in checkpoint.group("policy")}
+    reached = {name.partition(".")[0] for name in moments if name.endswith("/exp_avg_sq") and moments[name].any()}
+    idle = [
+        name
+        for name, group in checkpoint.groups.items()
+        if name.endswith("_optimiser") and not any(x.any() for key, x in group.items() if key.endswith("/exp_avg_sq"))
+    ]
+    return sorted(parts - reached) + idle
+
+
 def check_a_gradient_step(trainer, exploration):
-    before = trainer.checkpoint().group("policy")
     row = [trainer.iterate() for _ in range(2)][-1]
     assert row["learner_updates"] > 0
     assert all(math.isfinite(value) for value in row.values() if value is not None)
-    assert (trainer.checkpoint().group("policy")["actor.0.weight"] != before["actor.0.weight"]).any()
+    assert parts_without_gradient(trainer.checkpoint()) == []
     assert row["task_return"] == row["episode_length"]  # 1 per step, and never the bonus
     assert (row.get("bonus_size", 0) > 0) == (exploration != "none")
     return row

@@ -3,9 +3,11 @@
 import itertools
 
 import pytest
+import torch
 
 from helm_rllib.config.schema import VARIANTS
-from tests.training.combinations import check_a_gradient_step, experiment_for
+from tests.training.combinations import check_a_gradient_step, experiment_for, parts_without_gradient
+from tests.training.test_batches import learner_of
 
 ALGORITHMS, MEMORIES, EXPLORATIONS = (list(VARIANTS[name][1]) for name in ("algorithm", "memory", "exploration"))
 PAIRS = {
@@ -19,6 +21,15 @@ PRODUCT = list(itertools.product(ALGORITHMS, MEMORIES, EXPLORATIONS))
 def test_the_quick_combinations_hold_every_pair():
     for a, b in itertools.combinations(range(3), 2):
         assert {(each[a], each[b]) for each in PAIRS} == {(each[a], each[b]) for each in PRODUCT}
+
+
+@pytest.mark.parametrize("part", ["actor", "critic", "image", "lstm"])
+def test_the_check_notices_a_part_that_only_weight_decay_moves(models, trainer_for, part):
+    trainer = trainer_for(experiment_for(models, None, "ppo", "lstm", "none"))
+    for parameter in learner_of(trainer).agent.policy.get_submodule(part).parameters():
+        parameter.register_hook(torch.zeros_like)
+    trainer.iterate()
+    assert parts_without_gradient(trainer.checkpoint()) == [part]
 
 
 @pytest.mark.product

@@ -20,6 +20,7 @@ from helm_rllib.training.run import _prepare, training_rows
 from helm_rllib.training.trainer import Trainer
 from helm_rllib.training.wiring import Wiring, new_run_name
 from tests.helpers import WALK, tiny
+from tests.training.combinations import parts_without_gradient
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -84,7 +85,7 @@ def test_each_task_of_p1_takes_a_gradient_step(models, trainer_for, name):
         "resources.envs_per_runner": 2,
     }
     trainer = trainer_for(helm_rllib.load_experiment(name, small))
-    before, row = trainer.checkpoint().group("policy"), trainer.iterate()
+    row = trainer.iterate()
     assert math.isfinite(row["policy_loss"] + row["value_loss"])
-    assert not np.array_equal(trainer.checkpoint().group("policy")["actor.0.weight"], before["actor.0.weight"])
+    assert parts_without_gradient(trainer.checkpoint()) == []
     assert "normalised_return" in row

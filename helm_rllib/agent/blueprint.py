@@ -1,6 +1,5 @@
 """Everything that an agent is built from, apart from its trained weights."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -150,8 +149,3 @@ def build_server(device_setting: str, pool: Pool, host_bytes: int, gpu_share: fl
 
 def in_process_backend(device_setting: str, pool: Pool) -> InProcess:
     return InProcess(build_server(device_setting, pool, psutil.virtual_memory().available))
-
-
-def usable_cpus() -> int:
-    """The CPUs of this process's affinity, which a scheduler such as SLURM may have narrowed."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

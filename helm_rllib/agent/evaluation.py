@@ -12,6 +12,7 @@ import numpy as np
 from helm_rllib.agent.agent import Actor, TrainedRun, choose_action
 from helm_rllib.agent.task import build_env
 from helm_rllib.agent.video import VideoWriter
+from helm_rllib.cores import sharing_cores
 from helm_rllib.envs.outcomes import Outcome, outcome_of, summarise
 from helm_rllib.errors import UserError
 from helm_rllib.seeding import Stream, derive_seed
@@ -82,7 +83,8 @@ def play(
         actor = stack.enter_context(contextlib.closing(Actor(run, count)))
         slots = [begin(env, next(waiting)) for env in worlds]
         while any(episode.outcome is None for episode in slots):
-            logits = actor.logits([episode.observation for episode in slots], [episode.steps for episode in slots])
+            with sharing_cores():
+                logits = actor.logits([episode.observation for episode in slots], [episode.steps for episode in slots])
             for slot, (env, episode) in enumerate(zip(worlds, slots, strict=True)):
                 if episode.outcome is None:
                     _advance(env, episode, choose_action(logits[slot], episode.generator, greedy))

@@ -22,6 +22,7 @@ from helm_rllib.agent.protocol import (
     SessionLostError,
     encoder_needs,
 )
+from helm_rllib.cores import sharing_cores
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.memory.history import History, advance
 
@@ -108,6 +109,7 @@ class FrozenServer:
             "bytes": self._used(),
         }
 
+    @sharing_cores()
     def _serve(self, requests: Sequence[Request]) -> list[Reply]:
         if lost := [request.session for request in requests if request.session not in self._sessions]:
             raise SessionLostError(f"the pool has no session {lost[0]}")
@@ -155,6 +157,7 @@ class FrozenServer:
             raise RunError("the language model gave a value that is not finite; raise precision.language_model")
         return results
 
+    @sharing_cores()
     def _load(self, models: Models, envs: int) -> int:
         """Load what is missing, and give the bytes that the histories need."""
         self._loading, size = {spec for _, spec in models}, 0

@@ -38,7 +38,7 @@ def _packages() -> str:
 
 
 def _machine() -> str:
-    from helm_rllib.agent.blueprint import usable_cpus
+    from helm_rllib.cores import usable_cpus
 
     memory, disk = psutil.virtual_memory().available / 1e9, shutil.disk_usage(".").free / 1e9
     summary = f"{usable_cpus()} CPUs, {memory:.1f} GB of free memory, {disk:.1f} GB of free disk"

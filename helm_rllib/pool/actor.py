@@ -13,10 +13,11 @@ import ray
 import torch
 from ray._common.utils import get_system_memory
 
-from helm_rllib.agent.blueprint import build_server, usable_cpus
+from helm_rllib.agent.blueprint import build_server
 from helm_rllib.agent.protocol import Reply, Request
 from helm_rllib.agent.serving import FrozenServer
 from helm_rllib.config.schema import Pool
+from helm_rllib.cores import usable_cpus
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.pool.metrics import PoolMetrics
 from helm_rllib.pool.pacing import Pacing

@@ -17,7 +17,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.node import Node
 
-from helm_rllib.agent.blueprint import usable_cpus
+from helm_rllib.cores import usable_cpus
 from helm_rllib.envs.lookup import module_path
 from helm_rllib.errors import UserError
 from helm_rllib.training.process import interrupt_once, noise_to

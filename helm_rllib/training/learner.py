@@ -14,6 +14,7 @@ from torch import Tensor
 from helm_rllib.agent.checkpoints import Arrays
 from helm_rllib.config.algorithms import ActorCritic
 from helm_rllib.config.schema import Experiment
+from helm_rllib.cores import sharing_cores
 from helm_rllib.errors import RunError
 from helm_rllib.training import peers
 from helm_rllib.training.connectors import Batch, Episodes
@@ -83,6 +84,7 @@ class AgentLearner(TorchLearner):
     def _make_modules_ddp_if_necessary(self) -> None:
         peers.copy_from_first(self.agent)
 
+    @sharing_cores()
     def update(self, *, training_data: Any, timesteps: dict[str, Any], **options: Any) -> Any:
         self.env_steps = int(timesteps[NUM_ENV_STEPS_SAMPLED_LIFETIME])
         self._weights_seq_no += 1  # a runner takes only newer weights, and the bonus's move even if no batch follows

@@ -13,6 +13,7 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from helm_rllib.agent.task import INFO_READERS, Task, build_env
 from helm_rllib.config.algorithms import R2D2
+from helm_rllib.cores import torch_threads
 from helm_rllib.envs.goals import MAX_WORDS
 from helm_rllib.envs.outcomes import last_words, outcome_of
 from helm_rllib.seeding import Stream, derive_seed
@@ -89,13 +90,9 @@ class Runner(SingleAgentEnvRunner):
 
     def sample(self, **kwargs: Any) -> list[SingleAgentEpisode]:
         # The policy's batch is too small for more threads, which would spin on the cores that the pool needs.
-        threads = torch.get_num_threads()
-        if not any(connector.serves_in_process for connector in self._env_to_module[PolicyInputs]):
-            torch.set_num_threads(1)
-        try:
+        serves = any(connector.serves_in_process for connector in self._env_to_module[PolicyInputs])
+        with torch_threads(torch.get_num_threads() if serves else 1):
             episodes = list(super().sample(**kwargs))
-        finally:
-            torch.set_num_threads(threads)
         # RLlib keeps every piece of an episode until it ends, only to add up its return and length.
         for episode in episodes:
             if (pieces := self._ongoing_episodes_for_metrics.get(episode.id_)) and pieces[-1] is episode:

@@ -5,16 +5,16 @@ import sys
 import numpy as np
 from scipy.stats import binomtest
 
-from helm_rllib.agent.agent import TrainedRun
+from helm_rllib.agent.acting import TrainedRun
 from helm_rllib.agent.evaluation import play
-from helm_rllib.agent.task import build_env
-from helm_rllib.config.schema import Env
+from helm_rllib.config.schema import EnvSettings
 from helm_rllib.envs.outcomes import Outcome, outcome_of
 from helm_rllib.envs.spaces import count_actions
+from helm_rllib.envs.task import build_env
 from helm_rllib.seeding import Stream, derive_seed
 
 
-def random_outcomes(settings: Env, episodes: int, seed: int = 0) -> list[Outcome]:
+def random_outcomes(settings: EnvSettings, episodes: int, seed: int = 0) -> list[Outcome]:
     outcomes = []
     with build_env(settings) as env:
         generator, actions = np.random.default_rng(seed), count_actions(settings.id, env.action_space)
@@ -40,11 +40,11 @@ def main(episodes: int, paths: list[str]) -> None:
     for path in paths:
         run = TrainedRun(path)
         outcomes = play(run, range(episodes), seed=0, greedy=False, envs=min(episodes, 32))
-        name = f"{path}, {run.env_steps:,} steps, {[spec.name for _, spec in run.blueprint.models]}"
+        name = f"{path}, {run.env_steps:,} steps, {[spec.name for _, spec in run.spec.models]}"
         report(name, outcomes)
-        tasks[repr(run.blueprint.experiment.env)] = run.blueprint
-    for blueprint in tasks.values():
-        env = blueprint.experiment.env
+        tasks[repr(run.spec.experiment.env)] = run.spec
+    for spec in tasks.values():
+        env = spec.experiment.env
         report(f"random policy, {env.id}", random_outcomes(env, episodes))
 
 

@@ -9,9 +9,9 @@ from statistics import fmean
 from typing import Any
 
 import helm_rllib
-from helm_rllib.agent.run_folder import RunFolder
+from helm_rllib.launch.cluster import ray_session
+from helm_rllib.storage.run_folder import RunFolder
 from helm_rllib.tables import table
-from helm_rllib.training.cluster import ray_session
 
 SHARED = {"env.id": "MiniGrid-DoorKey-5x5-v0", "env_steps": 40_000, "algorithm.rollout_length": 32}
 # (method, with the TV); `s_ld` needs the `ld` run before it

@@ -8,8 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.config.loading import experiment_yaml, load_experiment
+from helm_rllib.storage.run_folder import RunFolder
 
 GROUPS, SEEDS = 100, 10
 

@@ -36,8 +36,8 @@ def serve(state: Path, port: int) -> None:
     """The head's own process. Unlike `ray start`, `ray.init` sends no report when usage statistics are off."""
     import ray
 
-    from helm_rllib.training.cluster import local_ray
-    from helm_rllib.training.process import interrupt_once
+    from helm_rllib.launch.cluster import local_ray
+    from helm_rllib.launch.process import interrupt_once
 
     with interrupt_once(), local_ray(state / "logs", dashboard_port=port), interrupt_once():
         # Without this file a job joins whichever Ray it finds first among the machine's processes.

@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any
 __all__ = ["algorithm_config", "load_agent", "load_experiment", "make_env", "resume", "sweep", "train"]
 
 if TYPE_CHECKING:
-    from helm_rllib.agent.agent import load_agent
-    from helm_rllib.agent.task import make_env
+    from helm_rllib.agent.acting import load_agent
     from helm_rllib.config.loading import load_experiment
+    from helm_rllib.envs.task import make_env
+    from helm_rllib.sweeps.api import resume, sweep
     from helm_rllib.training.api import algorithm_config, train
-    from helm_rllib.training.sweeps.api import resume, sweep
 
 # Imported on first use, since torch and Ray take seconds.
 _HOMES = {
     "algorithm_config": "training.api",
-    "load_agent": "agent.agent",
+    "load_agent": "agent.acting",
     "load_experiment": "config.loading",
-    "make_env": "agent.task",
-    "resume": "training.sweeps.api",
-    "sweep": "training.sweeps.api",
+    "make_env": "envs.task",
+    "resume": "sweeps.api",
+    "sweep": "sweeps.api",
     "train": "training.api",
 }
 

@@ -17,7 +17,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 @pytest.fixture(scope="session")
 def local_ray():
-    from helm_rllib.training.cluster import ray_session
+    from helm_rllib.launch.cluster import ray_session
 
     with ray_session():
         yield
@@ -91,17 +91,17 @@ def spawn(tmp_path):
 @pytest.fixture
 def trainer_for(local_ray):
     """Build trainers that serve in-process and are closed with the test."""
-    from helm_rllib.training.api import blueprint_of
+    from helm_rllib.rllib.context import RunContext, new_run_name
+    from helm_rllib.training.api import agent_spec_of
     from helm_rllib.training.trainer import Trainer
-    from helm_rllib.training.wiring import Wiring, new_run_name
 
     with contextlib.ExitStack() as stack:
 
         def build(experiment, start=None):
-            wiring = Wiring(blueprint_of(experiment), None, new_run_name())
-            stack.callback(wiring.backend().close, wiring.name)
+            context = RunContext(agent_spec_of(experiment), None, new_run_name())
+            stack.callback(context.backend().close, context.name)
             return stack.enter_context(
-                contextlib.closing(Trainer(wiring.described().calibrated().with_earlier_run(print), start))
+                contextlib.closing(Trainer(context.described().calibrated().with_earlier_run(print), start))
             )
 
         yield build

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.evidence import kept, page, rows
 from helm_rllib import load_experiment
-from helm_rllib.agent.run_folder import RunFolder
+from helm_rllib.storage.run_folder import RunFolder
 from tests.analysis.made_up_runs import make_run
 from tests.helpers import ROOT
 

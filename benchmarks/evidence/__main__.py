@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.evidence.kept import COMMAND, kept_run
 from benchmarks.evidence.rows import tables
-from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.config.schema import Experiment
+from helm_rllib.storage.run_folder import RunFolder
 
 RESULTS, WORK = Path("results"), Path("runs/evidence")
 

@@ -7,10 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.config.loading import experiment_yaml
 from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.outcomes import METRICS
+from helm_rllib.storage.run_folder import RunFolder
 
 COMMAND = [sys.executable, "-m", "helm_rllib"]
 EPISODES = 200

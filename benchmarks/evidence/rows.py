@@ -7,10 +7,10 @@ from statistics import fmean
 from typing import Any
 
 from helm_rllib import load_experiment
-from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.config.overrides import flatten
 from helm_rllib.config.schema import Experiment
 from helm_rllib.config.yaml_reader import read_file
+from helm_rllib.storage.run_folder import RunFolder
 
 TUNING_SEED = 100
 Start = Callable[[Experiment, str], Callable[[], RunFolder]]  # begins a named run, and gives what waits for it

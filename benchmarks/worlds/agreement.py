@@ -19,15 +19,15 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.worlds.scripted import TASKS, play, scripted, uniform
-from helm_rllib.agent.task import build_env
-from helm_rllib.config.schema import Env
+from helm_rllib.config.schema import EnvSettings
 from helm_rllib.envs.city.task import GAZE_PIXELS, LEAST_SHARE, City
-from helm_rllib.envs.miniworld_captions import name_of
-from helm_rllib.envs.opengl import borrowed_context
+from helm_rllib.envs.miniworld.captions import name_of
+from helm_rllib.envs.miniworld.opengl import borrowed_context
 from helm_rllib.envs.playroom.room import VISIBLE_PIXELS, Playroom
 from helm_rllib.envs.scenes.models import Model
 from helm_rllib.envs.scenes.renderer import HEIGHT, SAMPLES, WIDTH, Camera, renderer
 from helm_rllib.envs.scenes.world import World
+from helm_rllib.envs.task import build_env
 
 STOCK = ("PickupObjects", "PutNext", "CollectHealth", "FourRooms", "Sign")
 _MOST_TOUCHED = 16
@@ -107,7 +107,7 @@ def wandering(env: gym.Env, seed: int, steps: int) -> Iterator[dict[str, Any]]:
 
 def checks(env_id: str, seeds: Sequence[int]) -> list[tuple[bool, int]]:
     results = []
-    with build_env(Env(id=env_id)) as env:
+    with build_env(EnvSettings(id=env_id)) as env:
         world: Any = env.unwrapped
         for seed in seeds:
             if isinstance(world, Playroom):

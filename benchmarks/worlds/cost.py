@@ -8,7 +8,7 @@ import time
 
 import gymnasium as gym
 
-from helm_rllib.envs.opengl import import_miniworld
+from helm_rllib.envs.miniworld.opengl import import_miniworld
 
 ROUNDS, STEPS = 30, 60
 

@@ -16,7 +16,7 @@ from typing import Any
 from scipy import stats
 
 from benchmarks.against_random import random_outcomes
-from helm_rllib.agent.agent import TrainedRun
+from helm_rllib.agent.acting import TrainedRun
 from helm_rllib.agent.evaluation import evaluate
 from helm_rllib.envs.outcomes import summarise
 
@@ -24,7 +24,7 @@ from helm_rllib.envs.outcomes import summarise
 def measure(paths: list[str], episodes: int, file: Path) -> list[dict[str, Any]]:
     results: dict[str, Any] = json.loads(file.read_text()) if file.exists() else {}
     for run in map(TrainedRun, paths):
-        experiment = run.blueprint.experiment
+        experiment = run.spec.experiment
         for policy in ("random", experiment.exploration.method):
             facts = {"env": experiment.env.id, "policy": policy, "seed": experiment.seed, "episodes": episodes}
             if policy != "random":

@@ -1,1 +1,1 @@
-"""From an experiment to objects: serving, the policy, the run folder and the Ray-free agent."""
+"""The policy, and acting with it. Nothing here needs Ray."""

@@ -12,33 +12,33 @@ import torch
 from gymnasium.envs.registration import EnvSpec
 from torch import Tensor
 
-from helm_rllib.agent.blueprint import Blueprint
-from helm_rllib.agent.protocol import Backend, ModelInfo, Models
-from helm_rllib.agent.task import Task, build_env
-from helm_rllib.config.schema import AlignedMemory, AttendingMemory, Env, FrozenMemory
+from helm_rllib.agent.spec import AgentSpec
+from helm_rllib.config.schema import AlignedMemorySettings, AttendingMemorySettings, EnvSettings, FrozenMemorySettings
+from helm_rllib.envs.task import Task, build_env
 from helm_rllib.errors import UserError
 from helm_rllib.memory.bridge import METHODS, attention_settings, fit_bridge, fit_moments
 from helm_rllib.seeding import Stream, derive_seed
+from helm_rllib.serving.protocol import Backend, ModelInfo, Models
 
 CALIBRATION_ENVS = 16
 
 _Frames = list[tuple[np.ndarray, int]]  # each with its step number
 
 
-def calibrate(blueprint: Blueprint, backend: Backend, name: str) -> Blueprint:
+def calibrate(spec: AgentSpec, backend: Backend, name: str) -> AgentSpec:
     """The blueprint with its statistics. These env steps train nothing, and do not count in `env_steps`."""
-    memory, seed = blueprint.experiment.memory, blueprint.experiment.seed
-    if not isinstance(memory, FrozenMemory):
-        return blueprint
-    envs, alignment = CALIBRATION_ENVS, fit_alignment(memory, blueprint.models, blueprint.infos, backend)
-    env, count = blueprint.experiment.env, math.ceil(memory.calibration_steps / envs)
-    played = random_play(env, blueprint.task, seed, count, blueprint.env_spec)
+    memory, seed = spec.experiment.memory, spec.experiment.seed
+    if not isinstance(memory, FrozenMemorySettings):
+        return spec
+    envs, alignment = CALIBRATION_ENVS, fit_alignment(memory, spec.models, spec.infos, backend)
+    env, count = spec.experiment.env, math.ceil(memory.calibration_steps / envs)
+    played = random_play(env, spec.task, seed, count, spec.env_spec)
     rollout = [tuple(zip(*moment, strict=True)) for moment in zip(*played, strict=True)]  # (frames, steps) per time
 
-    encoder_only = replace(blueprint, models=Models(bonus_encoder=blueprint.models.memory_encoder))
-    with contextlib.closing(encoder_only.perception(backend, name, envs)) as perception:
-        embeddings = [perception.step(frames, steps, range(envs)).bonus_embeddings for frames, steps in rollout]
-    language = blueprint.infos["language_model"]
+    encoder_only = replace(spec, models=Models(bonus_encoder=spec.models.memory_encoder))
+    with contextlib.closing(encoder_only.client(backend, name, envs)) as client:
+        embeddings = [client.step(frames, steps, range(envs)).bonus_embeddings for frames, steps in rollout]
+    language = spec.infos["language_model"]
     fitted = fit_bridge(
         METHODS[memory.method],
         torch.from_numpy(np.array(embeddings)).flatten(0, 1),
@@ -47,22 +47,22 @@ def calibrate(blueprint: Blueprint, backend: Backend, name: str) -> Blueprint:
         torch.Generator().manual_seed(derive_seed(seed, Stream.BRIDGE)),
         alignment,
     )
-    if isinstance(memory, AttendingMemory | AlignedMemory):
+    if isinstance(memory, AttendingMemorySettings | AlignedMemorySettings):
         fitted |= attention_settings(memory.inverse_temperature, memory.similarity)
 
-    bridged = replace(blueprint, statistics={key: tensor.numpy() for key, tensor in fitted.items()})
+    bridged = replace(spec, statistics={key: tensor.numpy() for key, tensor in fitted.items()})
     if not memory.standardise_history:
         return bridged
-    with contextlib.closing(bridged.without_bonus().perception(backend, name, envs)) as perception:
-        histories = [perception.step(frames, steps).history for frames, steps in rollout]
+    with contextlib.closing(bridged.without_bonus().client(backend, name, envs)) as client:
+        histories = [client.step(frames, steps).history for frames, steps in rollout]
     mean, std = fit_moments(torch.from_numpy(np.array(histories)).flatten(0, 1))
     return replace(bridged, statistics={**bridged.statistics, "history_mean": mean.numpy(), "history_std": std.numpy()})
 
 
 def fit_alignment(
-    memory: FrozenMemory, models: Models, infos: Mapping[str, ModelInfo], backend: Backend
+    memory: FrozenMemorySettings, models: Models, infos: Mapping[str, ModelInfo], backend: Backend
 ) -> Tensor | None:
-    if not isinstance(memory, AlignedMemory):
+    if not isinstance(memory, AlignedMemorySettings):
         return None
     if (image := infos["memory_encoder"].width) != (text := infos["alignment_encoder"].width):
         raise UserError(
@@ -78,7 +78,7 @@ def fit_alignment(
     return torch.tensor(backend.align(models, memory.mapping))
 
 
-def random_play(settings: Env, task: Task, seed: int, count: int, spec: EnvSpec | None = None) -> list[_Frames]:
+def random_play(settings: EnvSettings, task: Task, seed: int, count: int, spec: EnvSpec | None = None) -> list[_Frames]:
     """`count` frames for each of the calibration's env slots. One env plays them in turn, since making one is slow."""
     with build_env(settings, task.module_folder, spec) as env:
         return [_play(env, task.actions, seed, slot, count) for slot in range(CALIBRATION_ENVS)]

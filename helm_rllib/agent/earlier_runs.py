@@ -7,20 +7,20 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from helm_rllib.agent.agent import Actor, TrainedRun, choose_action
-from helm_rllib.agent.blueprint import Blueprint
-from helm_rllib.agent.checkpoints import Arrays, newest_checkpoint
-from helm_rllib.agent.run_folder import RunFolder
-from helm_rllib.agent.task import Task, build_env, caption_in
+from helm_rllib.agent.acting import BatchedAgent, TrainedRun, choose_action
+from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.config.exploration import ShuffledExploration, VisualEpisodic
 from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.goals import word_codes
+from helm_rllib.envs.task import Task, build_env, caption_in
 from helm_rllib.errors import UserError
 from helm_rllib.exploration.shuffled_captions import ShuffledCaptions
 from helm_rllib.exploration.transitions import padded
 from helm_rllib.frozen.weights import seeded_initialisation
 from helm_rllib.networks.distinct import distinct_frames
 from helm_rllib.seeding import Stream, derive_seed
+from helm_rllib.storage.checkpoints import Arrays, newest_checkpoint
+from helm_rllib.storage.run_folder import RunFolder
 
 _ENVS = 16
 
@@ -42,19 +42,19 @@ def check_source_run(experiment: Experiment, task: Task) -> None:
         raise UserError(f"{where} has the encoder {earlier.encoder}; set exploration.encoder to that")
 
 
-def given_arrays(blueprint: Blueprint, announce: Callable[[str], object]) -> Arrays:
+def given_arrays(spec: AgentSpec, announce: Callable[[str], object]) -> Arrays:
     """They are saved with each checkpoint, so the earlier run is needed only at the start."""
-    exploration = blueprint.experiment.exploration
+    exploration = spec.experiment.exploration
     if isinstance(exploration, ShuffledExploration):
-        return _shuffled(blueprint, exploration, announce)
+        return _shuffled(spec, exploration, announce)
     if not isinstance(exploration, VisualEpisodic) or not exploration.source_run:
         return {}
     bonus = newest_checkpoint(RunFolder(exploration.source_run).checkpoints).group("bonus")
     return {name: array for name, array in bonus.items() if name.startswith("controllable.")}
 
 
-def _shuffled(blueprint: Blueprint, settings: ShuffledExploration, announce: Callable[[str], object]) -> Arrays:
-    seed, task = blueprint.experiment.seed, blueprint.task
+def _shuffled(spec: AgentSpec, settings: ShuffledExploration, announce: Callable[[str], object]) -> Arrays:
+    seed, task = spec.experiment.seed, spec.task
     images, texts = visits(TrainedRun(settings.source_run), math.ceil(settings.source_steps / _ENVS), seed)
     distinct, caption = np.unique(texts, return_inverse=True)
     table, (frames, frame) = padded([word_codes(str(text)) for text in distinct]), distinct_frames(images)
@@ -70,13 +70,11 @@ def _shuffled(blueprint: Blueprint, settings: ShuffledExploration, announce: Cal
 
 def visits(run: TrainedRun, steps: int, seed: int) -> tuple[np.ndarray, list[str]]:
     """The frames that a trained policy reaches in its own env, with their captions."""
-    blueprint, frames, captions = run.blueprint, [], []
+    spec, frames, captions = run.spec, [], []
     generator = np.random.default_rng(derive_seed(seed, Stream.SHUFFLE))
     with contextlib.ExitStack() as stack:
-        envs = [
-            stack.enter_context(build_env(blueprint.experiment.env, blueprint.task.module_folder)) for _ in range(_ENVS)
-        ]
-        actor = stack.enter_context(contextlib.closing(Actor(run, _ENVS)))
+        envs = [stack.enter_context(build_env(spec.experiment.env, spec.task.module_folder)) for _ in range(_ENVS)]
+        actor = stack.enter_context(contextlib.closing(BatchedAgent(run, _ENVS)))
         observations = [env.reset(seed=derive_seed(seed, Stream.SHUFFLE, slot))[0] for slot, env in enumerate(envs)]
         ages = [0] * _ENVS
         for _ in range(steps):

@@ -9,11 +9,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from helm_rllib.agent.agent import Actor, TrainedRun, choose_action
-from helm_rllib.agent.task import build_env
+from helm_rllib.agent.acting import BatchedAgent, TrainedRun, choose_action
 from helm_rllib.agent.video import VideoWriter
 from helm_rllib.cores import sharing_cores
 from helm_rllib.envs.outcomes import Outcome, outcome_of, summarise
+from helm_rllib.envs.task import build_env
 from helm_rllib.errors import UserError
 from helm_rllib.seeding import Stream, derive_seed
 
@@ -37,7 +37,7 @@ def evaluate(
     run: TrainedRun, episodes: int, seed: int, greedy: bool = False, video: Path | None = None
 ) -> dict[str, Any]:
     """The means over exactly `episodes` episodes. Each has its own seeds, which training never draws from."""
-    env, outcomes, video_facts = run.blueprint.experiment.env, [], {}
+    env, outcomes, video_facts = run.spec.experiment.env, [], {}
     if video:
         with VideoWriter(video) as writer:
             outcomes += play(run, range(min(episodes, VIDEO_EPISODES)), seed, greedy, envs=1, watch=writer.add)
@@ -50,7 +50,7 @@ def evaluate(
         "status": run.status,
         "seed": seed,
         "greedy": greedy,
-        "models": {role: spec.name for role, spec in run.blueprint.models},
+        "models": {role: spec.name for role, spec in run.spec.models},
         **video_facts,
     }
 
@@ -65,7 +65,7 @@ def play(
     run: TrainedRun, numbers: range, seed: int, greedy: bool, envs: int, watch: Watcher | None = None
 ) -> list[Outcome]:
     """Play every numbered episode to its end. Keeping the first to finish would favour short episodes."""
-    experiment = run.blueprint.experiment
+    experiment = run.spec.experiment
     waiting, started = iter(numbers), []
 
     def begin(env: gym.Env, number: int) -> _Episode:
@@ -77,10 +77,8 @@ def play(
 
     with contextlib.ExitStack() as stack:
         count = min(envs, len(numbers))
-        worlds = [
-            stack.enter_context(build_env(experiment.env, run.blueprint.task.module_folder)) for _ in range(count)
-        ]
-        actor = stack.enter_context(contextlib.closing(Actor(run, count)))
+        worlds = [stack.enter_context(build_env(experiment.env, run.spec.task.module_folder)) for _ in range(count)]
+        actor = stack.enter_context(contextlib.closing(BatchedAgent(run, count)))
         slots = [begin(env, next(waiting)) for env in worlds]
         while any(episode.outcome is None for episode in slots):
             with sharing_cores():

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from helm_rllib.networks.distinct import numbered, on_distinct, on_rows
+from helm_rllib.networks.distinct import on_distinct, on_rows, unique_ids
 from helm_rllib.networks.images import image_network, initialised
 from helm_rllib.networks.words import SentenceNetwork
 
@@ -56,7 +56,7 @@ def epsilon_greedy(advantages: Tensor, epsilons: Tensor) -> Tensor:
 
 def input_ids(inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """`image_id` and `goal_id` for inputs [N, ...]: equal rows get equal numbers."""
-    return {f"{name}_id": numbered(inputs[name]) for name in ("image", "goal") if name in inputs}
+    return {f"{name}_id": unique_ids(inputs[name]) for name in ("image", "goal") if name in inputs}
 
 
 class Policy(nn.Module):

@@ -11,7 +11,7 @@ import imageio.v2 as imageio
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
-from helm_rllib.envs.miniworld_scenes import is_miniworld
+from helm_rllib.envs.miniworld.scenes import is_miniworld
 from helm_rllib.envs.scenes.world import World
 from helm_rllib.errors import RunError, UserError
 

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from helm_rllib.agent.blueprint import in_process_backend, locate_models
 from helm_rllib.agent.calibration import fit_alignment
-from helm_rllib.agent.protocol import PIXELS
-from helm_rllib.config.schema import AlignedMemory, Experiment, FrozenMemory
+from helm_rllib.agent.spec import in_process_backend, locate_models
+from helm_rllib.config.schema import AlignedMemorySettings, Experiment, FrozenMemorySettings
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.devices import choose_device
 from helm_rllib.frozen.images import grey_pixels
@@ -21,6 +20,7 @@ from helm_rllib.frozen.sources import locate
 from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.memory.bridge import METHODS, apply_bridge, attention_weights, fit_bridge, similarities
 from helm_rllib.seeding import Stream, derive_seed
+from helm_rllib.serving.protocol import PIXELS
 
 CURVE = (1, 3, 10, 30, 100, 300, 500, 1000, 3000, 5000, 10_000, 30_000, 100_000)
 SEARCHED = (100, 500, 1000, 5000)  # in P1's appendix E
@@ -88,7 +88,7 @@ def _cosines(pairs: Tensor) -> Tensor:
 def probe(experiment: Experiment, pair: np.ndarray, reference: np.ndarray, draws: int) -> dict[str, Any]:
     """The two frames [2, H, W, 3] under each method, with the experiment's models and `reference`'s statistics."""
     memory = experiment.memory
-    if not isinstance(memory, FrozenMemory):
+    if not isinstance(memory, FrozenMemorySettings):
         raise UserError(f"memory.method {memory.method} has no frozen models; add --set memory.method=helm_v2")
     models = locate_models(experiment, {})
     assert models.language_model and models.memory_encoder
@@ -123,7 +123,7 @@ def probe(experiment: Experiment, pair: np.ndarray, reference: np.ndarray, draws
         embedded = _Inputs(*encoder(distinct).cpu()[place].split([2, len(reference)]))
         add_plain_and_attending("helm_v2", "helm_clip", prober.bridged("helm_v2", embedded))
         add_plain_and_attending("rand_ortho", None, prober.bridged("rand_ortho", embedded))
-        if isinstance(memory, AlignedMemory):
+        if isinstance(memory, AlignedMemorySettings):
             backend = in_process_backend(experiment.resources.device, experiment.resources.pool)
             models = replace(models, bonus_encoder=None)
             alignment = fit_alignment(memory, models, backend.describe(models, 0), backend)

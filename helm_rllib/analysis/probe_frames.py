@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from helm_rllib.agent.calibration import CALIBRATION_ENVS, random_play
-from helm_rllib.agent.task import build_env, inspect_task
 from helm_rllib.analysis.pictures import read_image
-from helm_rllib.config.schema import Env, Experiment
+from helm_rllib.config.schema import EnvSettings, Experiment
+from helm_rllib.envs.task import build_env, inspect_task
 from helm_rllib.errors import UserError
 
-MEMORY_TASK = Env(id="MiniGrid-MemoryS11-v0")
+MEMORY_TASK = EnvSettings(id="MiniGrid-MemoryS11-v0")
 _REFERENCE_FRAMES = 128
 _MAX_SIDE = 256  # the pixel methods' random map has a row per pixel
 
@@ -57,7 +57,7 @@ def probe_frames(experiment: Experiment, images: tuple[Path, Path] | None) -> Pr
     return ProbeFrames(pair, names, _shifted_copies(pair, experiment.seed), note)
 
 
-def _with_random_play(pair: np.ndarray, names: tuple[str, str], env: Env, seed: int) -> ProbeFrames:
+def _with_random_play(pair: np.ndarray, names: tuple[str, str], env: EnvSettings, seed: int) -> ProbeFrames:
     task, count = inspect_task(env), _REFERENCE_FRAMES // CALIBRATION_ENVS
     frames = [frame for played in random_play(env, task, seed, count) for frame, _ in played]
     return ProbeFrames(pair, names, np.stack(frames), f"{len(frames)} frames of a random policy in {env.id}")

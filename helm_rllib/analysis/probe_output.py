@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from helm_rllib.agent.files import AGAIN, write_atomically
 from helm_rllib.analysis.probe import COLLAPSED, SEARCHED
 from helm_rllib.analysis.probe_frames import ProbeFrames
 from helm_rllib.frozen.sources import labelled
+from helm_rllib.storage.files import AGAIN, write_atomically
 from helm_rllib.tables import cell, table
 
 

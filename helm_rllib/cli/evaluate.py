@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.cli.options import DeviceOption, JsonOption, RunArgument, stdout_to_stderr
 from helm_rllib.envs.outcomes import COUNTS
+from helm_rllib.storage.run_folder import RunFolder
 
 
 def evaluate(
@@ -25,9 +25,9 @@ def evaluate(
 
         if video:
             check_video_path(video)
-        from helm_rllib.agent import agent, evaluation
+        from helm_rllib.agent import acting, evaluation
 
-        result = evaluation.evaluate(agent.TrainedRun(run, device), episodes, seed, greedy, video)
+        result = evaluation.evaluate(acting.TrainedRun(run, device), episodes, seed, greedy, video)
     print(json.dumps(result) if as_json else _as_text(result))
 
 

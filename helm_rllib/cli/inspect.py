@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from helm_rllib.agent.files import AGAIN, write_atomically
-from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.cli.options import DeviceOption, RunArgument, stdout_to_stderr
 from helm_rllib.errors import UserError
+from helm_rllib.storage.files import AGAIN, write_atomically
+from helm_rllib.storage.run_folder import RunFolder
 from helm_rllib.tables import cell
 
 
@@ -31,7 +31,7 @@ def inspect(
         raise UserError(f"{out} exists, and is no page of ours; choose another --out")
     page.check_writable(out.parent)
     with stdout_to_stderr():
-        from helm_rllib.agent.agent import TrainedRun
+        from helm_rllib.agent.acting import TrainedRun
         from helm_rllib.analysis.inspector.content import content_of
 
         data = content_of(TrainedRun(run, device), seed, max_steps, wipe_at)

@@ -17,7 +17,7 @@ def list_choices(
         import gymnasium
         import minigrid  # noqa: F401 - registers its ids
 
-        from helm_rllib.envs.opengl import import_miniworld
+        from helm_rllib.envs.miniworld.opengl import import_miniworld
 
         try:
             import_miniworld()

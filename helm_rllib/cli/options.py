@@ -10,10 +10,10 @@ from typing import Annotated
 
 import typer
 
-from helm_rllib.agent.files import lasting_path, without_credentials
 from helm_rllib.config.loading import read_experiment, resolve
 from helm_rllib.config.overrides import parse_assignments
 from helm_rllib.config.schema import Experiment
+from helm_rllib.storage.files import lasting_path, without_credentials
 
 ExperimentArgument = Annotated[str, typer.Argument(help="A YAML file, or a packaged name such as quickstart.")]
 RunArgument = Annotated[Path, typer.Argument(help="A run folder.")]

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from helm_rllib.agent.run_folder import RunFolder, locked
 from helm_rllib.cli.options import JsonOption, stdout_to_stderr
 from helm_rllib.config.values import named_choice
 from helm_rllib.envs.outcomes import METRICS
 from helm_rllib.errors import UserError
+from helm_rllib.storage.run_folder import RunFolder, locked
 from helm_rllib.tables import cell
 
 if TYPE_CHECKING:
@@ -51,6 +51,6 @@ def _evaluate(runs: "list[Run]", episodes: int) -> None:
         print(f"evaluating {number} of {len(due)}: {cell(run.name)}", file=sys.stderr)
         folder = RunFolder(Path(run.name).absolute())
         with stdout_to_stderr(), locked(folder.path):
-            from helm_rllib.agent import agent, evaluation
+            from helm_rllib.agent import acting, evaluation
 
-            folder.keep_evaluation(evaluation.evaluate(agent.TrainedRun(folder.path), episodes, run.seed or 0))
+            folder.keep_evaluation(evaluation.evaluate(acting.TrainedRun(folder.path), episodes, run.seed or 0))

@@ -11,7 +11,7 @@ def sweep(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the trials and what they need.")] = False,
 ) -> None:
     """Run a grid on Ray Tune, with one run folder per trial."""
-    from helm_rllib.training.sweeps import api
+    from helm_rllib.sweeps import api
 
     if dry_run:
         print(api.dry_run(file))

@@ -10,7 +10,7 @@ from helm_rllib.config.values import Count, Number, one_of
 Steps = Annotated[Positive, Field(le=100_000)]
 
 
-class Algorithm(Section):
+class AlgorithmSettings(Section):
     name: str
     learning_rate: LearningRate = 3e-4
     """Of AdamW."""
@@ -26,7 +26,7 @@ class Algorithm(Section):
     """Of AdamW."""
 
 
-class ActorCritic(Algorithm):
+class ActorCriticSettings(AlgorithmSettings):
     entropy_coefficient: NonNegative = 0.01
     """P2 tunes it per method, from 2.6e-5 to 2.4e-4."""
     final_entropy_coefficient: NonNegative | None = None
@@ -35,7 +35,7 @@ class ActorCritic(Algorithm):
     """IMPALA halves the squared error, and PPO does not."""
 
 
-class PPO(ActorCritic):
+class PPOSettings(ActorCriticSettings):
     name: str = "ppo"
     max_gradient_norm: AboveZero = 0.5
     weight_decay: Fraction = 0.01
@@ -58,7 +58,7 @@ class PPO(ActorCritic):
     """If false, a time limit counts as the end of all reward."""
 
 
-class IMPALA(ActorCritic):
+class IMPALASettings(ActorCriticSettings):
     name: str = "impala"
     entropy_coefficient: NonNegative = 1e-4
     value_coefficient: NonNegative = 1.0
@@ -68,7 +68,7 @@ class IMPALA(ActorCritic):
     """Rollouts in an update, at least."""
 
 
-class R2D2(Algorithm):
+class R2D2Settings(AlgorithmSettings):
     name: str = "r2d2"
     rollout_length: Steps = 50
     batch_size: Steps = 32

@@ -14,6 +14,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from helm_rllib.config.fields import Positive, Section, Text
+from helm_rllib.config.idle_keys import value_at, without_unused
 from helm_rllib.config.loading import (
     anchor_model_folders,
     overridden_data,
@@ -28,7 +29,6 @@ from helm_rllib.config.schema import (
     Experiment,
     variant_of,
 )
-from helm_rllib.config.unused import value_at, without_unused
 from helm_rllib.config.validation import validate
 from helm_rllib.config.values import Number, one_of
 from helm_rllib.config.yaml_reader import Document, read_file

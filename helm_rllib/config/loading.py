@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from helm_rllib.config.exploration_paper import exploration_paper_experiment, exploration_paper_summaries
+from helm_rllib.config.memory_paper import memory_paper_experiment, memory_paper_summaries
 from helm_rllib.config.overrides import apply_overrides, flatten
-from helm_rllib.config.p1 import p1_experiment, p1_summaries
-from helm_rllib.config.p2 import p2_experiment, p2_summaries
 from helm_rllib.config.schema import MODEL_KEYS, Experiment
 from helm_rllib.config.validation import validate_experiment
 from helm_rllib.config.yaml_reader import Document, read_file, to_yaml
@@ -24,7 +24,9 @@ class _PaperTask(Document):
 
 
 def _paper_task(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
-    return (p1_experiment if name in p1_summaries() else p2_experiment)(name, flatten(overrides))
+    return (memory_paper_experiment if name in memory_paper_summaries() else exploration_paper_experiment)(
+        name, flatten(overrides)
+    )
 
 
 def load_experiment(experiment: ExperimentLike, overrides: Mapping[str, Any] | None = None) -> Experiment:
@@ -41,7 +43,7 @@ def read_experiment(experiment: ExperimentLike, folder: Path = Path()) -> Docume
     if isinstance(experiment, Experiment):
         return Document(experiment.model_dump(), "the experiment")
     name = os.fspath(experiment)
-    if name in p1_summaries() | p2_summaries() and not os.path.isfile(folder / name):
+    if name in memory_paper_summaries() | exploration_paper_summaries() and not os.path.isfile(folder / name):
         return _PaperTask(_paper_task(name, {}), name)
     path = _find(name, folder)
     document = read_file(path)
@@ -82,7 +84,7 @@ def packaged_experiments() -> dict[str, str]:
         path.stem: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
         for path in sorted(_PACKAGED.glob("*.yaml"))
     }
-    return files | p1_summaries() | p2_summaries()
+    return files | memory_paper_summaries() | exploration_paper_summaries()
 
 
 def _find(name: str, folder: Path) -> Path:

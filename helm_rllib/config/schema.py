@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
 from helm_rllib.config import exploration
-from helm_rllib.config.algorithms import IMPALA, PPO, R2D2, Algorithm
+from helm_rllib.config.algorithms import AlgorithmSettings, IMPALASettings, PPOSettings, R2D2Settings
 from helm_rllib.config.exploration import Exploration
 from helm_rllib.config.fields import ImageSize, NetworkName, NonNegative, Positive, Section, Text
 from helm_rllib.config.values import Count, Number, match_name, one_of, parse_number
@@ -53,7 +53,7 @@ Similarity = Annotated[str, one_of("cosine", "dot")]
 PrecisionName = Annotated[str, one_of("float32", "bfloat16", "float16", "int8")]
 
 
-class Env(Section):
+class EnvSettings(Section):
     id: Text
     """A gymnasium id, or `my_module:MyEnv-v0`."""
     kwargs: Annotated[AnyMapping, AfterValidator(_plain_json)] = Field(default_factory=dict)
@@ -70,13 +70,13 @@ class Env(Section):
     """The action that shows [static](exploration.md#the-noisy-tv)."""
 
 
-class Policy(Section):
+class PolicySettings(Section):
     encoder: NetworkName = "small_cnn"
     """The trainable network. `small_cnn` is 32-64-256 with LayerNorm, `helm_cnn` (64-128-1024) and `helm_small_cnn`
     (16-32-256) are P1's, and `resnet` is P2's."""
 
 
-class NoMemory(Section):
+class NoMemorySettings(Section):
     method: str = "none"
 
 
@@ -90,7 +90,7 @@ class LstmMemory(Section):
     """The heads also see the LSTM's inputs."""
 
 
-class FrozenMemory(Section):
+class FrozenMemorySettings(Section):
     method: str
     language_model: Text = "transfo-xl-wt103"
     """A [frozen model](models.md)."""
@@ -104,25 +104,25 @@ class FrozenMemory(Section):
     """Standardise the language model's output per feature."""
 
 
-class EncoderMemory(FrozenMemory):
+class EncoderMemorySettings(FrozenMemorySettings):
     image_encoder: Text = "clip-rn50"
     """A [frozen model](models.md)."""
     image_size: ImageSize = None
     """The side of the encoder's input. If unset, the model's own."""
 
 
-class AttendingMemory(FrozenMemory):
+class AttendingMemorySettings(FrozenMemorySettings):
     inverse_temperature: InverseTemperature = 100.0
     """Of vocabulary attention."""
     similarity: Similarity = "cosine"
     """Of vocabulary attention."""
 
 
-class AttendingEncoderMemory(AttendingMemory, EncoderMemory):
+class AttendingEncoderMemorySettings(AttendingMemorySettings, EncoderMemorySettings):
     pass
 
 
-class AlignedMemory(EncoderMemory):
+class AlignedMemorySettings(EncoderMemorySettings):
     image_encoder: Text = "clip-vit-b-16"
     text_encoder: Text | None = None
     """If unset, the image encoder's own text tower."""
@@ -134,7 +134,7 @@ class AlignedMemory(EncoderMemory):
     """Of vocabulary attention."""
 
 
-class Pool(Section):
+class PoolSettings(Section):
     replicas: Annotated[Count, Field(ge=0, le=1024)] = 1
     """Runners are dealt to the replicas in turn, and stay with theirs. 0 serves in each runner's process."""
     gpus: GpuShare = "auto"
@@ -155,7 +155,7 @@ class Pool(Section):
     quarter of the last batch's time, from 2 to 100."""
 
 
-class Resources(Section):
+class ResourcesSettings(Section):
     env_runners: Annotated[Count, Field(ge=0, le=10_000)] = 0
     """Remote runners. 0 samples in the learner's process."""
     envs_per_runner: Annotated[Positive, Field(le=4096)] = 16
@@ -172,7 +172,7 @@ class Resources(Section):
     """Above 0, the policy and the bonus's networks train on a GPU."""
     device: Annotated[str, one_of("auto", "cpu", "cuda")] = "auto"
     """For the frozen models. `auto` is `cuda` if there is a GPU."""
-    pool: Pool = Pool()
+    pool: PoolSettings = PoolSettings()
 
     @property
     def envs(self) -> int:
@@ -189,40 +189,40 @@ class Resources(Section):
         return self
 
 
-class Precision(Section):
+class PrecisionSettings(Section):
     encoder: PrecisionName = "float32"
     """Of image encoders. All but `float32` are [lossy](performance.md#lossy-settings)."""
     language_model: PrecisionName = "float32"
     """The same for the language model."""
 
 
-class Checkpoints(Section):
+class CheckpointsSettings(Section):
     every_seconds: NonNegative = 30.0
     """Between checkpoints. The end of a run has one too."""
     keep: Annotated[Count, Field(ge=2)] = 3
     """How many of the newest stay."""
 
 
-class Logging(Section):
+class LoggingSettings(Section):
     wandb_project: Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^/\\#?%:]*$")] | None = None
     """Also log to Weights & Biases. It needs `pip install wandb`, and follows the `WANDB_*` variables."""
 
 
 # section -> (the key that picks a variant, the variants); the first is the default
 VARIANTS: dict[str, tuple[str, dict[str, type[Section]]]] = {
-    "algorithm": ("name", {"ppo": PPO, "impala": IMPALA, "r2d2": R2D2}),
+    "algorithm": ("name", {"ppo": PPOSettings, "impala": IMPALASettings, "r2d2": R2D2Settings}),
     "memory": (
         "method",
         {
-            "none": NoMemory,
+            "none": NoMemorySettings,
             "lstm": LstmMemory,
-            "helm": AttendingMemory,
-            "helm_cs": FrozenMemory,
-            "helm_shift": AttendingMemory,
-            "helm_clip": AttendingEncoderMemory,
-            "helm_v2": EncoderMemory,
-            "shelm": AlignedMemory,
-            "rand_ortho": EncoderMemory,
+            "helm": AttendingMemorySettings,
+            "helm_cs": FrozenMemorySettings,
+            "helm_shift": AttendingMemorySettings,
+            "helm_clip": AttendingEncoderMemorySettings,
+            "helm_v2": EncoderMemorySettings,
+            "shelm": AlignedMemorySettings,
+            "rand_ortho": EncoderMemorySettings,
         },
     ),
     "exploration": ("method", exploration.METHODS),
@@ -244,20 +244,20 @@ class Experiment(Section):
     remote runners."""
     env_steps: Annotated[Positive, Field(le=10**12)] = 400_000
     """Training ends with the first batch that reaches it. An action repeat counts once."""
-    env: Env
-    algorithm: SerializeAsAny[Algorithm] = PPO()
-    policy: Policy = Policy()
-    memory: SerializeAsAny[NoMemory | LstmMemory | FrozenMemory] = NoMemory()
+    env: EnvSettings
+    algorithm: SerializeAsAny[AlgorithmSettings] = PPOSettings()
+    policy: PolicySettings = PolicySettings()
+    memory: SerializeAsAny[NoMemorySettings | LstmMemory | FrozenMemorySettings] = NoMemorySettings()
     exploration: SerializeAsAny[Exploration] = Exploration()
-    resources: Resources = Resources()
-    precision: Precision = Precision()
-    checkpoints: Checkpoints = Checkpoints()
-    logging: Logging = Logging()
+    resources: ResourcesSettings = ResourcesSettings()
+    precision: PrecisionSettings = PrecisionSettings()
+    checkpoints: CheckpointsSettings = CheckpointsSettings()
+    logging: LoggingSettings = LoggingSettings()
 
     @property
     def batch_size(self) -> int:
         """Env steps in an iteration."""
-        least = self.algorithm.batch_size if isinstance(self.algorithm, IMPALA) else 0
+        least = self.algorithm.batch_size if isinstance(self.algorithm, IMPALASettings) else 0
         return max(self.resources.envs, least) * self.algorithm.rollout_length
 
     @property
@@ -268,13 +268,16 @@ class Experiment(Section):
     @model_validator(mode="after")
     def _batches_can_be_filled(self) -> Self:
         algorithm, learners = self.algorithm, max(1, self.resources.learners)
-        if isinstance(algorithm, PPO) and self.batch_size // learners // self.sequence_length < algorithm.minibatches:
+        if (
+            isinstance(algorithm, PPOSettings)
+            and self.batch_size // learners // self.sequence_length < algorithm.minibatches
+        ):
             unit = f"sequences of memory.length = {self.sequence_length}" if self.sequence_length > 1 else "parts"
             raise ValueError(
                 f"a batch of {self.batch_size // learners} steps does not split into algorithm.minibatches = "
                 f"{algorithm.minibatches} {unit}; lower that, or raise algorithm.rollout_length"
             )
-        if isinstance(algorithm, R2D2):
+        if isinstance(algorithm, R2D2Settings):
             if algorithm.batch_size % learners:
                 raise ValueError(f"algorithm.batch_size must divide evenly among the {learners} learners")
             window = algorithm.burn_in + algorithm.sequence_length + algorithm.rollout_length

@@ -8,9 +8,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from helm_rllib.envs.minigrid_pixels import MiniGridPixels, has_symbolic_view
-from helm_rllib.envs.miniworld_scenes import OwnScene, constructing, is_miniworld, is_stock_miniworld, lean_kwargs
-from helm_rllib.envs.opengl import import_miniworld
+from helm_rllib.envs.minigrid.pixels import MiniGridPixels, has_symbolic_view
+from helm_rllib.envs.miniworld.opengl import import_miniworld
+from helm_rllib.envs.miniworld.scenes import OwnScene, constructing, is_miniworld, is_stock_miniworld, lean_kwargs
 from helm_rllib.envs.spaces import count_actions, image_reader, observation_keys
 from helm_rllib.errors import UserError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
-from helm_rllib.envs.opengl import import_miniworld, prefer_egl
+from helm_rllib.envs.miniworld.opengl import import_miniworld, prefer_egl
 from helm_rllib.errors import UserError, suggestion
 
 

@@ -18,20 +18,20 @@ _STD_FLOOR = 0.1
 
 
 @dataclass(frozen=True)
-class Steps:
+class BridgeRecipe:
     standardises: bool  # before the map, and then rescales to the token statistics after it
     map: Literal["gaussian", "same width", "orthogonal", "aligned"]
 
 
 # Whether a method reads pixels, and whether it ends in vocabulary attention, follows from its settings.
 METHODS = {
-    "helm": Steps(False, "gaussian"),
-    "helm_cs": Steps(True, "gaussian"),
-    "helm_shift": Steps(True, "gaussian"),
-    "helm_v2": Steps(True, "same width"),
-    "helm_clip": Steps(True, "same width"),
-    "shelm": Steps(True, "aligned"),
-    "rand_ortho": Steps(True, "orthogonal"),
+    "helm": BridgeRecipe(False, "gaussian"),
+    "helm_cs": BridgeRecipe(True, "gaussian"),
+    "helm_shift": BridgeRecipe(True, "gaussian"),
+    "helm_v2": BridgeRecipe(True, "same width"),
+    "helm_clip": BridgeRecipe(True, "same width"),
+    "shelm": BridgeRecipe(True, "aligned"),
+    "rand_ortho": BridgeRecipe(True, "orthogonal"),
 }
 
 
@@ -77,7 +77,7 @@ def vocabulary_attention(queries: Tensor, tokens: TokenTable, inverse_temperatur
 
 
 def fit_bridge(
-    steps: Steps,
+    steps: BridgeRecipe,
     embeddings: Tensor,
     token_mean: Tensor,
     token_std: Tensor,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 
-def numbered(rows: np.ndarray) -> np.ndarray:
+def unique_ids(rows: np.ndarray) -> np.ndarray:
     """[N, ...] -> [N]. Equal rows get equal numbers, counted from 0 in the order that they first appear."""
     numbers: dict[bytes, int] = {}
     return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
@@ -15,7 +15,7 @@ def numbered(rows: np.ndarray) -> np.ndarray:
 
 def distinct_frames(frames: np.ndarray) -> tuple[Tensor, Tensor]:
     """[N, H, W, 3] -> the distinct ones, and each frame's place among them."""
-    places = numbered(frames)
+    places = unique_ids(frames)
     return torch.from_numpy(frames[np.unique(places, return_index=True)[1]]), torch.from_numpy(places)
 
 

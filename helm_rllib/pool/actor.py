@@ -13,14 +13,14 @@ import ray
 import torch
 from ray._common.utils import get_system_memory
 
-from helm_rllib.agent.blueprint import build_server
-from helm_rllib.agent.protocol import Reply, Request
-from helm_rllib.agent.serving import FrozenServer
-from helm_rllib.config.schema import Pool
+from helm_rllib.agent.spec import build_server
+from helm_rllib.config.schema import PoolSettings
 from helm_rllib.cores import usable_cpus
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.pool.metrics import PoolMetrics
 from helm_rllib.pool.pacing import Pacing
+from helm_rllib.serving.protocol import Reply, Request
+from helm_rllib.serving.server import FrozenServer
 
 IDLE_SECONDS = 600.0  # after which a session counts as a dead client's
 _REPORT_SECONDS = 2.0
@@ -42,7 +42,7 @@ def _use_threads(threads: int) -> None:
 class PoolActor:
     """Known errors are returned, not raised, so that they reach the client without Ray's wrapping."""
 
-    def __init__(self, name: str, settings: Pool, device: str, gpu_share: float, sharers: int) -> None:
+    def __init__(self, name: str, settings: PoolSettings, device: str, gpu_share: float, sharers: int) -> None:
         self._host_bytes = get_system_memory() // sharers
         self._name, self._settings, self._device, self._gpu_share = name, settings, device, gpu_share
         wait = None if settings.batch_wait_ms is None else settings.batch_wait_ms / 1000

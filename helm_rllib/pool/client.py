@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import ray
 
-from helm_rllib.agent.protocol import (
+from helm_rllib.errors import RunError
+from helm_rllib.serving.protocol import (
     ModelInfo,
     Models,
     PoolFullError,
-    Replay,
+    RecentInputs,
     Reply,
     Request,
     Session,
     SessionLostError,
 )
-from helm_rllib.errors import RunError
 
 RESTART_SECONDS = 300.0  # how long a replica may take to come back, perhaps on another node
 FULL_SECONDS = 1800.0  # how long a client waits for room
@@ -65,7 +65,7 @@ class PoolClient:
     def align(self, models: Models, mapping: str) -> np.ndarray:
         return np.array(self._when_there_is_room("align", models, mapping))
 
-    def open(self, session: Session, replay: Replay) -> None:
+    def open(self, session: Session, replay: RecentInputs) -> None:
         self._when_there_is_room("open", session, replay)
 
     def step(self, request: Request) -> Reply:

@@ -6,7 +6,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from helm_rllib.config.schema import Resources
+from helm_rllib.config.schema import ResourcesSettings
 from helm_rllib.pool.actor import RemotePoolActor
 from helm_rllib.pool.client import PoolAddress
 from helm_rllib.pool.placement import gpu_share
@@ -15,7 +15,7 @@ from helm_rllib.pool.placement import gpu_share
 class RunningPool:
     """The replicas live as long as this object, and never longer than its process."""
 
-    def __init__(self, resources: Resources, label: str, pools: int = 1) -> None:
+    def __init__(self, resources: ResourcesSettings, label: str, pools: int = 1) -> None:
         """`pools` is how many pools may meet on a node, and must share its memory and CPUs."""
         settings, context = resources.pool, ray.get_runtime_context()
         share = gpu_share(resources, ray.cluster_resources().get("GPU", 0))

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping
 
-from helm_rllib.config.schema import Resources
+from helm_rllib.config.schema import ResourcesSettings
 from helm_rllib.errors import UserError
 
 _AUTO_GPU_SHARE = 0.5  # leaves room for a second run's pool
 
 
-def gpu_share(resources: Resources, cluster_gpus: float) -> float:
+def gpu_share(resources: ResourcesSettings, cluster_gpus: float) -> float:
     """The GPUs that Ray sets aside for each replica."""
     if resources.pool.gpus != "auto":
         if resources.pool.gpus == 0 and resources.device == "cuda":
@@ -21,6 +21,6 @@ def gpu_share(resources: Resources, cluster_gpus: float) -> float:
     return min(_AUTO_GPU_SHARE, math.floor(1000 / replicas_per_gpu) / 1000)
 
 
-def replica_demand(resources: Resources, cluster_gpus: float) -> Mapping[str, float]:
+def replica_demand(resources: ResourcesSettings, cluster_gpus: float) -> Mapping[str, float]:
     share = gpu_share(resources, cluster_gpus)
     return {**({"GPU": share} if share else {}), **resources.pool.node_resources}

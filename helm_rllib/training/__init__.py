@@ -1,1 +1,1 @@
-"""The RLlib side: launch, connectors, modules and algorithms."""
+"""The run loop."""

@@ -6,18 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from helm_rllib.agent.checkpoints import newest_whole_checkpoint
-from helm_rllib.agent.run_folder import RunFolder, locked, require_unused, revisions_in
-from helm_rllib.agent.task import Task, inspect_task
 from helm_rllib.config.loading import ExperimentLike, load_experiment
 from helm_rllib.config.schema import Experiment
+from helm_rllib.envs.task import Task, inspect_task
 from helm_rllib.errors import UserError
-from helm_rllib.training.wandb_log import require_wandb
+from helm_rllib.storage.checkpoints import newest_whole_checkpoint
+from helm_rllib.storage.run_folder import RunFolder, locked, require_unused, revisions_in
+from helm_rllib.training.logs.wandb_log import require_wandb
 
 if TYPE_CHECKING:
     from ray.rllib.algorithms import AlgorithmConfig
 
-    from helm_rllib.agent.blueprint import Blueprint
+    from helm_rllib.agent.spec import AgentSpec
 
 PathLike = str | os.PathLike[str]
 
@@ -30,14 +30,14 @@ def train(experiment: ExperimentLike, out: PathLike | None = None) -> Path:
     resolved = load_experiment(experiment)
     folder = RunFolder(default_folder(experiment) if out is None else out)
     require_unused(folder.path)
-    blueprint = blueprint_of(resolved)
+    spec = agent_spec_of(resolved)
     from helm_rllib.training.standalone import train_alone
 
     with locked(folder.path):
         require_unused(folder.path)
         folder.create(resolved)
         try:
-            train_alone(folder, blueprint)
+            train_alone(folder, spec)
         except UserError:
             if not folder.checkpoints.exists():
                 folder.discard()
@@ -53,10 +53,10 @@ def resume_run(out: PathLike) -> Path:
         folder.require_checkpoint()
         is_whole = checkpoint is not None and checkpoint.progress["env_steps"] >= experiment.env_steps
         if record["status"] != "stopped" and not (record["status"] == "finished" and is_whole):
-            blueprint = blueprint_of(experiment, record)
+            spec = agent_spec_of(experiment, record)
             from helm_rllib.training.standalone import train_alone
 
-            train_alone(folder, blueprint)
+            train_alone(folder, spec)
     return folder.path
 
 
@@ -66,20 +66,20 @@ def algorithm_config(experiment: ExperimentLike) -> "AlgorithmConfig":
     It starts Ray as `train` does, starts the pool and fits the memory's statistics. These last until the process
     ends. No run folder is written.
     """
-    blueprint = blueprint_of(load_experiment(experiment))
+    spec = agent_spec_of(load_experiment(experiment))
     from helm_rllib.training.standalone import plain_config
 
-    return plain_config(blueprint)
+    return plain_config(spec)
 
 
-def blueprint_of(experiment: Experiment, record: dict[str, Any] | None = None) -> "Blueprint":
+def agent_spec_of(experiment: Experiment, record: dict[str, Any] | None = None) -> "AgentSpec":
     """Check the env and fetch the models; with a run's `record`, those that the run began with."""
     record = record or {}
     require_wandb(experiment)
     task = inspect_task(experiment.env, record.get("task", {}).get("module_folder"), experiment.exploration.reads)
     require_same_task(task, record)
-    from helm_rllib.agent.blueprint import plan_agent
     from helm_rllib.agent.earlier_runs import check_source_run
+    from helm_rllib.agent.spec import plan_agent
 
     if "task" not in record:
         check_source_run(experiment, task)

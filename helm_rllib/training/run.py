@@ -6,28 +6,28 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict, replace
 
-from helm_rllib.agent.checkpoints import Checkpoint, newest_whole_checkpoint, save_checkpoint
-from helm_rllib.agent.run_folder import Row, RunFolder
-from helm_rllib.config.algorithms import R2D2
+from helm_rllib.config.algorithms import R2D2Settings
 from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import RunError
-from helm_rllib.training.r2d2.size import entry_bytes, replay_entries
-from helm_rllib.training.tensorboard import Events
+from helm_rllib.rllib.context import RunContext
+from helm_rllib.rllib.replay_size import entry_bytes, replay_entries
+from helm_rllib.storage.checkpoints import Checkpoint, newest_whole_checkpoint, save_checkpoint
+from helm_rllib.storage.run_folder import Row, RunFolder
+from helm_rllib.training.logs.tensorboard import Events
+from helm_rllib.training.logs.wandb_log import wandb_log
 from helm_rllib.training.trainer import Trainer
-from helm_rllib.training.wandb_log import wandb_log
-from helm_rllib.training.wiring import Wiring
 
 Announce = Callable[[str], object]
 
 
-def training_rows(folder: RunFolder, wiring: Wiring, announce: Announce) -> Generator[Row, None, None]:
+def training_rows(folder: RunFolder, context: RunContext, announce: Announce) -> Generator[Row, None, None]:
     """Train, giving each iteration's row. The caller holds the folder's lock.
 
     However this ends, by being closed too, the last whole iteration is saved and `run.json` says how it ended.
     """
     try:
         folder.update_record(status="running", error=None)
-        yield from _run(folder, wiring, announce)
+        yield from _run(folder, context, announce)
         folder.update_record(status="finished")
     except BaseException as error:
         record_ending(folder, error)
@@ -46,50 +46,48 @@ def describe_error(error: BaseException) -> str:
     return str(error) if isinstance(error, RunError | ValueError) else f"{type(error).__name__}: {error}"
 
 
-def _run(folder: RunFolder, wiring: Wiring, announce: Announce) -> Iterator[Row]:
+def _run(folder: RunFolder, context: RunContext, announce: Announce) -> Iterator[Row]:
     folder.remove_partial_files()
     start = newest_whole_checkpoint(folder.checkpoints)
     with contextlib.ExitStack() as stack:
-        if wiring.pool:
-            wiring.pool.close(wiring.name)  # what an earlier attempt at this trial left behind
-            stack.callback(wiring.pool.close, wiring.name)
-        elif wiring.blueprint.models:
-            stack.callback(wiring.backend().close, wiring.name)  # also keeps the loaded models until the end
-        wiring = _prepare(folder, wiring, start, announce)
+        if context.pool:
+            context.pool.close(context.name)  # what an earlier attempt at this trial left behind
+            stack.callback(context.pool.close, context.name)
+        elif context.spec.models:
+            stack.callback(context.backend().close, context.name)  # also keeps the loaded models until the end
+        context = _prepare(folder, context, start, announce)
         rows = folder.keep_rows_until(start.progress["env_steps"] if start else 0)
         logs: list[Callable[[Row], None]] = [folder.append_row, Events(folder.path, rows).add]
-        if project := wiring.blueprint.experiment.logging.wandb_project:
+        if project := context.spec.experiment.logging.wandb_project:
             logs.append(stack.enter_context(wandb_log(project, folder, rows)))
-        trainer = stack.enter_context(contextlib.closing(Trainer(wiring, start)))
+        trainer = stack.enter_context(contextlib.closing(Trainer(context, start)))
         # Each full collection would otherwise visit every object of torch and Ray.
         gc.freeze()
         stack.callback(gc.unfreeze)
-        yield from _loop(folder, trainer, wiring.blueprint.experiment, logs)
+        yield from _loop(folder, trainer, context.spec.experiment, logs)
 
 
-def _prepare(folder: RunFolder, wiring: Wiring, start: Checkpoint | None, announce: Announce) -> Wiring:
-    wiring = wiring.described()
-    blueprint = wiring.blueprint
-    for role, spec in blueprint.models:
-        announce(f"{role.replace('_', ' ')}: {spec.name} ({spec.precision}, {blueprint.infos[role].device})")
-    if isinstance(settings := blueprint.experiment.algorithm, R2D2):
-        entries = replay_entries(blueprint.experiment, settings)
-        size = entries * entry_bytes(blueprint.policy)
+def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, announce: Announce) -> RunContext:
+    context = context.described()
+    spec = context.spec
+    for role, model in spec.models:
+        announce(f"{role.replace('_', ' ')}: {model.name} ({model.precision}, {spec.infos[role].device})")
+    if isinstance(settings := spec.experiment.algorithm, R2D2Settings):
+        entries = replay_entries(spec.experiment, settings)
+        size = entries * entry_bytes(spec.policy)
         announce(f"replay: up to {entries:,} observations and {size / 1e9:.3g} GB per learner")
         if start and start.progress["env_steps"]:
             announce(f"the replay is not saved; learning goes on once it has {settings.learning_starts:,} new steps")
     if start:
-        blueprint.require_same_models(folder.record()["models"])
+        spec.require_same_models(folder.record()["models"])
         announce(f"going on from {start.progress['env_steps']:,} env steps")
-        return replace(
-            wiring, blueprint=replace(blueprint, statistics=start.group("statistics"), given=start.group("given"))
-        )
-    folder.update_record(task=asdict(blueprint.task), models=blueprint.model_records())
-    wiring = wiring.with_earlier_run(announce)
-    if not blueprint.models.language_model:
-        return wiring
+        return replace(context, spec=replace(spec, statistics=start.group("statistics"), given=start.group("given")))
+    folder.update_record(task=asdict(spec.task), models=spec.model_records())
+    context = context.with_earlier_run(announce)
+    if not spec.models.language_model:
+        return context
     announce("fitting the memory's statistics on a random policy")
-    return wiring.calibrated()
+    return context.calibrated()
 
 
 def _loop(

@@ -13,17 +13,17 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from helm_rllib.agent.checkpoints import Checkpoint
-from helm_rllib.agent.run_folder import Row
 from helm_rllib.envs.outcomes import WINDOW_EPISODES, Outcome, summarise
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.pool.metrics import rates
-from helm_rllib.training.algorithm import ENV_STEPS
-from helm_rllib.training.drowning import drowning
-from helm_rllib.training.learner import OURS, UPDATES
-from helm_rllib.training.rllib_config import rllib_config
-from helm_rllib.training.runner import OUTCOMES
-from helm_rllib.training.wiring import Wiring
+from helm_rllib.rllib.algorithm import ENV_STEPS
+from helm_rllib.rllib.config import rllib_config
+from helm_rllib.rllib.context import RunContext
+from helm_rllib.rllib.learner import METRICS_KEY, UPDATES
+from helm_rllib.rllib.runner import OUTCOMES
+from helm_rllib.storage.checkpoints import Checkpoint
+from helm_rllib.storage.run_folder import Row
+from helm_rllib.training.logs.bonus_warning import drowning
 
 MAX_DEATHS = 3  # of one runner, within the next so many iterations
 DEATH_WINDOW = 20
@@ -45,9 +45,9 @@ def _own_errors() -> Iterator[None]:
 
 
 class Trainer:
-    def __init__(self, wiring: Wiring, start: Checkpoint | None) -> None:
-        self._wiring = wiring
-        config = rllib_config(wiring)
+    def __init__(self, context: RunContext, start: Checkpoint | None) -> None:
+        self._context = context
+        config = rllib_config(context)
         with _own_errors():
             self.algorithm = config.algo_class(config)
         self._has_warned = False
@@ -57,13 +57,13 @@ class Trainer:
             "learner_updates": 0,
             "episodes": 0,
             "runner_restarts": 0,
-            "has_success": wiring.blueprint.experiment.env.has_success,
+            "has_success": context.spec.experiment.env.has_success,
             "recent_episodes": [],
         }
         self._deaths: deque[list[int]] = deque(maxlen=DEATH_WINDOW)  # the runners replaced in each iteration
         if start:
             self._restore(start)
-        self._pool_counters = wiring.counters()
+        self._pool_counters = context.counters()
 
     def iterate(self) -> Row:
         """Sample a batch and learn from it."""
@@ -78,7 +78,7 @@ class Trainer:
         has_success = before["has_success"]
         if has_success is None and any(outcome.success is not None for outcome in ended):
             has_success = True
-        counters = self._wiring.counters()
+        counters = self._context.counters()
         pool, self._pool_counters = rates(self._pool_counters, counters), counters
         totals = {
             "env_steps": int(self.algorithm.metrics.peek(ENV_STEPS)),
@@ -89,10 +89,12 @@ class Trainer:
         }
         self.progress = {**totals, "has_success": has_success, "recent_episodes": window[-WINDOW_EPISODES:]}
         # Sorted, since RLlib's order differs between processes.
-        losses = {k: float(v) for k, v in sorted(learned[OURS].items()) if learned[UPDATES] or k not in _PER_UPDATE}
+        losses = {
+            k: float(v) for k, v in sorted(learned[METRICS_KEY].items()) if learned[UPDATES] or k not in _PER_UPDATE
+        }
         if not all(map(math.isfinite, losses.values())):
             raise RunError(f"training diverged ({losses}); lower algorithm.learning_rate or the rewards")
-        experiment = self._wiring.blueprint.experiment
+        experiment = self._context.spec.experiment
         row = {**totals, **summarise(window, has_success, experiment.env.return_range), **losses, **pool}
         warning = drowning(experiment, row, window)
         if "bonus_size" in row:
@@ -104,8 +106,8 @@ class Trainer:
 
     def checkpoint(self) -> Checkpoint:
         [groups] = self._on_learners(lambda learner: learner.export_arrays(), only=[0])
-        blueprint = self._wiring.blueprint
-        return Checkpoint({**groups, "statistics": blueprint.statistics, "given": blueprint.given}, self.progress)
+        spec = self._context.spec
+        return Checkpoint({**groups, "statistics": spec.statistics, "given": spec.given}, self.progress)
 
     def close(self) -> None:
         group = self.algorithm.env_runner_group

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 import helm_rllib
 from helm_rllib.agent import evaluation
-from helm_rllib.agent.agent import TrainedRun
+from helm_rllib.agent.acting import TrainedRun
 from helm_rllib.errors import UserError
 from tests.helpers import WALK
 

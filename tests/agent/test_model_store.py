@@ -1,7 +1,7 @@
 import torch
 
-from helm_rllib.agent.model_store import ModelStore
-from helm_rllib.agent.protocol import ModelSpec
+from helm_rllib.serving.model_store import ModelStore
+from helm_rllib.serving.protocol import ModelSpec
 
 
 def test_room_is_asked_for_the_token_embeddings_that_an_alignment_loads(models):

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 import helm_rllib
-from helm_rllib.agent.agent import Actor, TrainedRun
+from helm_rllib.agent.acting import BatchedAgent, TrainedRun
 from helm_rllib.agent.evaluation import play
 from helm_rllib.analysis.inspector.content import content_of
 from helm_rllib.analysis.inspector.episode import after_wipes, play_episode
@@ -33,7 +33,7 @@ def walked(models, local_ray, tmp_path):
 
 def test_the_episode_is_the_first_of_evaluate(trained):
     run = TrainedRun(trained)
-    env = helm_rllib.make_env(run.blueprint.experiment)
+    env = helm_rllib.make_env(run.spec.experiment)
     for seed in range(4):
         frames = []
         [outcome] = play(run, range(1), seed, False, 1, lambda _, each, frames=frames: frames.append(each["image"]))
@@ -56,7 +56,7 @@ def test_a_wipe_after_the_cue_makes_the_agent_forget_it(trained):
 def test_a_wipe_is_an_episode_that_begins_there(walked, memory):
     run, episode = walked(memory)
     for step, probabilities in after_wipes(run, episode, [0, 3, 11]).items():
-        actor = Actor(run, 1)
+        actor = BatchedAgent(run, 1)
         expected = [actor.logits([x], [t]).softmax(1)[0] for t, x in enumerate(episode.observations[step:-1])]
         np.testing.assert_allclose(probabilities, expected, atol=1e-5)
 
@@ -64,8 +64,8 @@ def test_a_wipe_is_an_episode_that_begins_there(walked, memory):
 def test_attention_and_tokens_are_those_of_transformers(trained, models):
     run, frames = TrainedRun(trained), list(Walk.frames[:4])
     recall = recall_of(run, frames)
-    embeddings = run.backend.store.encoder(run.blueprint.models.memory_encoder).embed_all(frames)
-    inputs = apply_bridge(torch.tensor(embeddings), {k: torch.tensor(v) for k, v in run.blueprint.statistics.items()})
+    embeddings = run.backend.store.encoder(run.spec.models.memory_encoder).embed_all(frames)
+    inputs = apply_bridge(torch.tensor(embeddings), {k: torch.tensor(v) for k, v in run.spec.statistics.items()})
     model = transformers.GPT2Model.from_pretrained(models.gpt2, attn_implementation="eager").requires_grad_(False)
     tokens = model.wte.weight
     layers = model(inputs_embeds=torch.cat([tokens[7:8], inputs])[None], output_attentions=True).attentions

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import helm_rllib
-from helm_rllib.training.progress import status_line
+from helm_rllib.training.logs.progress import status_line
 from tests.helpers import free_port, tiny, write_experiment
 
 
@@ -46,7 +46,7 @@ def test_a_mistake_exits_2_with_one_message_and_leaves_no_run(cli, models, local
 
 
 def test_a_dead_cluster_address_is_refused_at_once(monkeypatch):
-    from helm_rllib.training import cluster
+    from helm_rllib.launch import cluster
 
     monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{free_port()}")
     monkeypatch.setattr(cluster.ray, "is_initialized", lambda: False)

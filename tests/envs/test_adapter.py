@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from helm_rllib.agent.task import build_env
-from helm_rllib.config.schema import Env
+from helm_rllib.config.schema import EnvSettings
 from helm_rllib.envs.adapter import Adapter
 from helm_rllib.envs.outcomes import Outcome, summarise
+from helm_rllib.envs.task import build_env
 from helm_rllib.errors import UserError
 from tests.helpers import WALK
 from tests.toy_envs import Fixed
@@ -102,7 +102,7 @@ def test_actions_count_from_zero_and_repeat():
     [({}, {"is_success": True}), ({"reward": 0}, {"is_success": False}), ({"truncate": True}, {})],
 )
 def test_success_is_termination_on_a_positive_reward(kwargs, info):
-    env = build_env(Env(id=WALK, kwargs={"lengths": [2], **kwargs}, action_repeat=5))
+    env = build_env(EnvSettings(id=WALK, kwargs={"lengths": [2], **kwargs}, action_repeat=5))
     env.reset(seed=0)
     assert {key: value for key, value in env.step(0)[4].items() if key == "is_success"} == info
 
@@ -127,4 +127,4 @@ def test_time_outs_count_as_failures_once_success_means_something():
 )
 def test_wrong_ids_and_arguments(settings, message):
     with pytest.raises(UserError, match=message):
-        build_env(Env(**settings))
+        build_env(EnvSettings(**settings))

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from minigrid.core.world_object import Ball, Door, Key, Lava
 
-from helm_rllib.agent.task import build_env, caption_in, position_in
-from helm_rllib.config.schema import Env
-from helm_rllib.envs.minigrid_captions import caption_of
+from helm_rllib.config.schema import EnvSettings
+from helm_rllib.envs.minigrid.captions import caption_of
+from helm_rllib.envs.task import build_env, caption_in, position_in
 from helm_rllib.errors import UserError
 
 
 def test_a_caption_by_hand_names_no_place_no_count_and_nothing_out_of_view():
-    env = build_env(Env(id="MiniGrid-Empty-16x16-v0"))
+    env = build_env(EnvSettings(id="MiniGrid-Empty-16x16-v0"))
     assert env.reset(seed=0)[1]["caption"] == "You can see nothing."
     world = env.unwrapped
     world.agent_pos, world.carrying = (5, 5), Key("blue")
@@ -29,7 +29,7 @@ def test_a_caption_by_hand_names_no_place_no_count_and_nothing_out_of_view():
 
 @pytest.mark.parametrize("env_id", ["MiniGrid-KeyCorridorS3R3-v0", "BabyAI-PickupLoc-v0"])
 def test_captions_agree_with_minigrids_own_visibility(env_id):
-    env, generator, held = build_env(Env(id=env_id)), np.random.default_rng(0), 0
+    env, generator, held = build_env(EnvSettings(id=env_id)), np.random.default_rng(0), 0
     world = env.unwrapped
     for step in range(300):
         if step % 50 == 0:
@@ -55,13 +55,15 @@ def test_unknown_objects_colours_and_states_still_get_a_caption():
 
 
 def test_miniworld_gives_its_position_on_the_floor():
-    env = build_env(Env(id="MiniWorld-TMaze-v0"))
+    env = build_env(EnvSettings(id="MiniWorld-TMaze-v0"))
     infos = [env.reset(seed=0)[1], env.step(2)[4]]
     assert np.linalg.norm(infos[1]["position"] - infos[0]["position"]) == pytest.approx(0.15, abs=1e-5)
 
 
 def test_the_noisy_tv_changes_pixels_and_nothing_else():
-    plain, noisy, again = (build_env(Env(id="MiniGrid-DoorKey-6x6-v0", noisy_tv_action=a)) for a in (None, 6, 6))
+    plain, noisy, again = (
+        build_env(EnvSettings(id="MiniGrid-DoorKey-6x6-v0", noisy_tv_action=a)) for a in (None, 6, 6)
+    )
     for env in (plain, noisy, again):
         env.reset(seed=3)
     screens = set()
@@ -74,7 +76,7 @@ def test_the_noisy_tv_changes_pixels_and_nothing_else():
         screens.add(actual[0]["image"].tobytes())
     assert len(screens) >= 4
     with pytest.raises(UserError, match="noisy_tv_action is 7"):
-        build_env(Env(id="MiniGrid-DoorKey-6x6-v0", noisy_tv_action=7))
+        build_env(EnvSettings(id="MiniGrid-DoorKey-6x6-v0", noisy_tv_action=7))
 
 
 @pytest.mark.parametrize("value", [None, b"bytes", [1, float("nan")], [], {"x": 1}])

@@ -5,9 +5,9 @@ from minigrid.core.world_object import Ball
 from minigrid.envs import EmptyEnv
 from minigrid.wrappers import RGBImgPartialObsWrapper
 
-from helm_rllib.agent.task import build_env, inspect_task
-from helm_rllib.config.schema import Env
+from helm_rllib.config.schema import EnvSettings
 from helm_rllib.envs.goals import goal_codes
+from helm_rllib.envs.task import build_env, inspect_task
 
 TASKS = [
     ("MiniGrid-MemoryS11-v0", {}),
@@ -24,7 +24,7 @@ TASKS = [
 
 
 def assert_same_as_stock(env_id, kwargs, steps=400):
-    ours, stock = build_env(Env(id=env_id, kwargs=kwargs)), RGBImgPartialObsWrapper(gym.make(env_id, **kwargs))
+    ours, stock = build_env(EnvSettings(id=env_id, kwargs=kwargs)), RGBImgPartialObsWrapper(gym.make(env_id, **kwargs))
     actions, done = np.random.default_rng(0), True
     for step in range(steps):
         if done or step % 100 == 0:
@@ -65,14 +65,14 @@ def test_a_users_own_objects_are_drawn_by_their_own_code(monkeypatch):
 
 
 def test_a_time_out_is_a_failure():
-    env = build_env(Env(id="MiniGrid-MemoryS11-v0", kwargs={"max_steps": 1}))
+    env = build_env(EnvSettings(id="MiniGrid-MemoryS11-v0", kwargs={"max_steps": 1}))
     env.reset(seed=0)
     *_, truncated, info = env.step(0)
     assert (truncated, info["is_success"]) == (True, False)
 
 
 def test_only_missions_that_vary_reach_the_policy():
-    memory, babyai = (inspect_task(Env(id=name)) for name in ("MiniGrid-MemoryS11-v0", "BabyAI-GoToLocal-v0"))
+    memory, babyai = (inspect_task(EnvSettings(id=name)) for name in ("MiniGrid-MemoryS11-v0", "BabyAI-GoToLocal-v0"))
     assert (memory.height, memory.width, memory.actions, memory.reads_goal) == (56, 56, 7, False)
     assert babyai.reads_goal
     image = np.zeros((56, 56, 3), np.uint8)

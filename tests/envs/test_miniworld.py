@@ -13,12 +13,12 @@ import pytest
 
 import helm_rllib
 from benchmarks.worlds.agreement import checks
-from helm_rllib.agent.task import build_env, inspect_task
 from helm_rllib.agent.video import picture
-from helm_rllib.config.schema import Env
+from helm_rllib.config.schema import EnvSettings
 from helm_rllib.envs import system_libraries
-from helm_rllib.envs.opengl import import_miniworld
+from helm_rllib.envs.miniworld.opengl import import_miniworld
 from helm_rllib.envs.system_libraries import install_command
+from helm_rllib.envs.task import build_env, inspect_task
 from helm_rllib.errors import RunError
 
 TASKS = ["CollectHealth", "FourRooms", "MazeS3Fast", "PickupObjects", "PutNext", "Sign", "TMaze", "YMaze"]
@@ -32,7 +32,7 @@ ACTIONS = [None, 0, 0, 2, 2, 1, None, 2, 0, 0]  # None resets
 
 
 def ours(task, **kwargs):
-    return build_env(Env(id=f"MiniWorld-{task}-v0", kwargs=kwargs))
+    return build_env(EnvSettings(id=f"MiniWorld-{task}-v0", kwargs=kwargs))
 
 
 def stock(task, **kwargs):
@@ -114,7 +114,7 @@ def test_verdicts_goals_and_the_map():
 
     assert last_info("CollectHealth", 0)["is_success"] is None
     assert last_info("Sign", 0)["is_success"] is False  # a time-out
-    assert not inspect_task(Env(id="MiniWorld-Sign-v0")).reads_goal  # it is fixed by the constructor
+    assert not inspect_task(EnvSettings(id="MiniWorld-Sign-v0")).reads_goal  # it is fixed by the constructor
     env = ours("TMaze", render_mode="rgb_array")
     observation, _ = env.reset(seed=0)
     assert env.render().shape == (600, 800, 3)
@@ -216,7 +216,7 @@ def test_a_caption_names_what_is_carried_and_not_what_is_hidden():
 
 @pytest.mark.parametrize("task", ["Hallway", "PickupObjects"])
 def test_an_action_repeat_draws_its_last_frame_alone_and_gives_what_stock_does(task):
-    env, plain = build_env(Env(id=f"MiniWorld-{task}-v0", action_repeat=4)), ours(task)
+    env, plain = build_env(EnvSettings(id=f"MiniWorld-{task}-v0", action_repeat=4)), ours(task)
     frames, drawn, ends = env.get_wrapper_attr("frames"), [], 0
     draw = frames._draw
     frames._draw = lambda: drawn.append(1) or draw()

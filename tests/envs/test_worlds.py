@@ -13,10 +13,10 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from benchmarks.worlds.agreement import checks
-from helm_rllib.agent.task import build_env, inspect_task
 from helm_rllib.agent.video import picture
-from helm_rllib.config.schema import Env
+from helm_rllib.config.schema import EnvSettings
 from helm_rllib.envs.scenes.renderer import Camera
+from helm_rllib.envs.task import build_env, inspect_task
 
 NAMES = ["PlayroomLift", "PlayroomPut", "PlayroomFind", "CitySmall", "City"]
 IDS = [f"helm_rllib/{name}-v0" for name in NAMES]
@@ -42,7 +42,7 @@ def test_a_seed_gives_one_episode_whatever_else_draws_and_in_whichever_thread():
     ids = [*IDS[:4], IDS[0]]
     alone = [list(history(gym.make(env_id), seed)) for seed, env_id in enumerate(ids)]
     used = [gym.make(env_id) for env_id in ids]
-    stock = build_env(Env(id="MiniWorld-FourRooms-v0"))
+    stock = build_env(EnvSettings(id="MiniWorld-FourRooms-v0"))
     for env in used:
         list(history(env, 99))
     players, moments = [history(env, seed) for seed, env in enumerate(used)], []
@@ -99,8 +99,8 @@ def test_misuse_is_named():
 
 
 def test_the_policy_reads_playrooms_goal_and_a_video_has_the_map():
-    assert [inspect_task(Env(id=env_id)).reads_goal for env_id in (IDS[0], IDS[3])] == [True, False]
-    env = build_env(Env(id=IDS[2]))
+    assert [inspect_task(EnvSettings(id=env_id)).reads_goal for env_id in (IDS[0], IDS[3])] == [True, False]
+    env = build_env(EnvSettings(id=IDS[2]))
     shown = picture(env, env.reset(seed=0)[0]["image"])
     assert shown.shape == (360, 480 + 360, 3)
     assert shown[:, 480:].std() > 20

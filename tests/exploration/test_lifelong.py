@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from helm_rllib.agent.task import build_env
-from helm_rllib.config.schema import Env
+from helm_rllib.config.schema import EnvSettings
 from helm_rllib.envs.goals import word_codes
+from helm_rllib.envs.task import build_env
 from helm_rllib.exploration.distillation import WORD_CLASSES, Captioner, lifelong_factor, word_classes
 from helm_rllib.exploration.episodic import EpisodicMemory, OneHotMemory
 from helm_rllib.exploration.inverse_dynamics import ADAM
@@ -18,7 +18,7 @@ from helm_rllib.networks.moments import RunningMoments, sums_of
 
 
 def visits(env_id, count):
-    env, generator = build_env(Env(id=env_id, max_episode_steps=30)), np.random.default_rng(0)
+    env, generator = build_env(EnvSettings(id=env_id, max_episode_steps=30)), np.random.default_rng(0)
     frames, captions = [], []
     for seed in range(count // 30):
         env.reset(seed=seed)

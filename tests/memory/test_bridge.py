@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from helm_rllib.config.schema import VARIANTS, FrozenMemory
+from helm_rllib.config.schema import VARIANTS, FrozenMemorySettings
 from helm_rllib.frozen.images import grey_pixels
 from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.memory.bridge import METHODS, apply_bridge, attention_settings, fit_bridge, fit_moments
@@ -34,7 +34,9 @@ def through(method, x, beta=None, similarity="cosine", **replaced):
 
 
 def test_every_frozen_method_has_steps():
-    assert set(METHODS) == {name for name, kind in VARIANTS["memory"][1].items() if issubclass(kind, FrozenMemory)}
+    assert set(METHODS) == {
+        name for name, kind in VARIANTS["memory"][1].items() if issubclass(kind, FrozenMemorySettings)
+    }
 
 
 def test_grey_pixels():

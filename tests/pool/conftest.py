@@ -2,15 +2,15 @@ import contextlib
 
 import pytest
 
-from helm_rllib.agent.blueprint import Blueprint, in_process_backend, locate_models
 from helm_rllib.agent.calibration import calibrate
-from helm_rllib.agent.task import inspect_task
+from helm_rllib.agent.spec import AgentSpec, in_process_backend, locate_models
+from helm_rllib.envs.task import inspect_task
 from helm_rllib.pool.launch import RunningPool
 from tests.helpers import WALK, tiny
 
 
 @pytest.fixture(scope="package")
-def blueprint(models):
+def spec(models):
     changes = {
         "resources__pool__replicas": 1,
         "resources__pool__batch_wait_ms": 200,
@@ -19,11 +19,11 @@ def blueprint(models):
     experiment = tiny(models, "helm_v2", "lse_ngu", WALK, **changes)
     backend, frozen = in_process_backend("cpu", experiment.resources.pool), locate_models(experiment, {})
     return calibrate(
-        Blueprint(experiment, inspect_task(experiment.env), frozen, backend.describe(frozen, 1)), backend, "x"
+        AgentSpec(experiment, inspect_task(experiment.env), frozen, backend.describe(frozen, 1)), backend, "x"
     )
 
 
 @pytest.fixture(scope="package")
-def pool(blueprint, local_ray):
-    with contextlib.closing(RunningPool(blueprint.experiment.resources, "test")) as running:
+def pool(spec, local_ray):
+    with contextlib.closing(RunningPool(spec.experiment.resources, "test")) as running:
         yield running

@@ -11,11 +11,11 @@ def stream(seed, steps=50):
     return frames, np.arange(steps)[:, None] % [10**6, 8, 2]
 
 
-def play(blueprint, backend, frames, steps, before=None):
+def play(spec, backend, frames, steps, before=None):
     """The histories [T, 3, D]. `before` maps a time to something that happens just before it."""
     histories = []
-    with contextlib.closing(blueprint.perception(backend, uuid.uuid4().hex, 3)) as perception:
+    with contextlib.closing(spec.client(backend, uuid.uuid4().hex, 3)) as client:
         for t, (now, numbers) in enumerate(zip(frames, steps, strict=True)):
             (before or {}).get(t, lambda: None)()
-            histories.append(perception.step(now, numbers, range(3) if blueprint.models.bonus_encoder else ()).history)
+            histories.append(client.step(now, numbers, range(3) if spec.models.bonus_encoder else ()).history)
     return np.array(histories)

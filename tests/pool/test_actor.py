@@ -6,24 +6,24 @@ import numpy as np
 import pytest
 import ray
 
-from helm_rllib.agent.protocol import Session
-from helm_rllib.config.schema import Resources
+from helm_rllib.config.schema import ResourcesSettings
 from helm_rllib.errors import RunError
 from helm_rllib.pool import client
 from helm_rllib.pool.launch import RunningPool
 from helm_rllib.pool.metrics import rates
 from helm_rllib.pool.pacing import Pacing
 from helm_rllib.pool.placement import gpu_share
+from helm_rllib.serving.protocol import Session
 from tests.helpers import wait_until
 from tests.pool.streams import play, stream
 
 
-def test_clients_merge_into_one_batch_with_the_same_results(pool, blueprint):
-    alone = [play(blueprint, pool.address.connect(0), *stream(seed)) for seed in range(3)]
+def test_clients_merge_into_one_batch_with_the_same_results(pool, spec):
+    alone = [play(spec, pool.address.connect(0), *stream(seed)) for seed in range(3)]
     before, together = pool.address.counters(), threading.Barrier(3)
 
     def run(seed):
-        return play(blueprint, pool.address.connect(0), *stream(seed), before={1: together.wait})
+        return play(spec, pool.address.connect(0), *stream(seed), before={1: together.wait})
 
     with ThreadPoolExecutor(3) as threads:
         shared = list(threads.map(run, range(3)))
@@ -33,34 +33,32 @@ def test_clients_merge_into_one_batch_with_the_same_results(pool, blueprint):
     assert measured["pool_cache_hit_rate"] == 1
 
 
-def test_a_stalled_client_does_not_stall_another(pool, blueprint):
+def test_a_stalled_client_does_not_stall_another(pool, spec):
     others = []
 
     def stall():
-        others.append(play(blueprint, pool.address.connect(0), *stream(2)))
+        others.append(play(spec, pool.address.connect(0), *stream(2)))
 
-    stalled = play(blueprint, pool.address.connect(0), *stream(1), before={10: stall})
+    stalled = play(spec, pool.address.connect(0), *stream(1), before={10: stall})
     assert len(others[0]) == 50
-    np.testing.assert_allclose(stalled, play(blueprint, pool.address.connect(0), *stream(1)), atol=1e-3)
+    np.testing.assert_allclose(stalled, play(spec, pool.address.connect(0), *stream(1)), atol=1e-3)
 
 
-def test_a_killed_replica_comes_back_with_the_same_histories(pool, blueprint):
+def test_a_killed_replica_comes_back_with_the_same_histories(pool, spec):
     actor = ray.get_actor(pool.address.replicas[0])
 
     def kill():
         ray.kill(actor, no_restart=False)
         wait_until(lambda: not pool.address.counters().get("sessions"))
 
-    expected = play(blueprint, pool.address.connect(0), *stream(4))
-    np.testing.assert_allclose(
-        play(blueprint, pool.address.connect(0), *stream(4), before={30: kill}), expected, atol=1e-4
-    )
+    expected = play(spec, pool.address.connect(0), *stream(4))
+    np.testing.assert_allclose(play(spec, pool.address.connect(0), *stream(4), before={30: kill}), expected, atol=1e-4)
     assert pool.address.counters()["requests"] == 20
 
 
-def test_a_full_pool_makes_a_client_wait_and_then_says_why(pool, blueprint, monkeypatch):
+def test_a_full_pool_makes_a_client_wait_and_then_says_why(pool, spec, monkeypatch):
     backend = pool.address.connect(0)
-    large = [Session(name, blueprint.models, 20_000, blueprint.statistics) for name in "ab"]  # 51 of 80 MB each
+    large = [Session(name, spec.models, 20_000, spec.statistics) for name in "ab"]  # 51 of 80 MB each
     backend.open(large[0], [])
     with monkeypatch.context() as patch, pytest.raises(RunError, match="no room"):
         patch.setattr(client, "FULL_SECONDS", 0)
@@ -75,12 +73,12 @@ def test_a_full_pool_makes_a_client_wait_and_then_says_why(pool, blueprint, monk
     backend.close("b")
 
 
-def test_a_pool_that_has_ended_is_an_error_not_a_hang(local_ray, blueprint):
-    with contextlib.closing(RunningPool(blueprint.experiment.resources, "ended")) as ended:
+def test_a_pool_that_has_ended_is_an_error_not_a_hang(local_ray, spec):
+    with contextlib.closing(RunningPool(spec.experiment.resources, "ended")) as ended:
         backend = ended.address.connect(0)
         wait_until(backend.counters)
     with pytest.raises(RunError, match="ended for good"):
-        play(blueprint, backend, *stream(0))
+        play(spec, backend, *stream(0))
 
 
 def test_the_pool_leaves_cores_to_clients_that_work_beside_it():
@@ -125,4 +123,4 @@ def test_the_pool_waits_longer_after_a_slow_batch_but_only_for_clients_that_come
     ],
 )
 def test_gpu_shares(settings, cluster_gpus, share):
-    assert gpu_share(Resources(**settings), cluster_gpus) == share
+    assert gpu_share(ResourcesSettings(**settings), cluster_gpus) == share

@@ -53,18 +53,18 @@ def test_a_sweep_outlives_a_node_and_its_results_come_from_nodes_without_the_dis
 
 PLACEMENT = """
 import json, ray
-from helm_rllib.config.schema import Resources
-from helm_rllib.agent.protocol import Models
+from helm_rllib.config.schema import ResourcesSettings
+from helm_rllib.serving.protocol import Models
 from helm_rllib.pool.launch import RunningPool
-from helm_rllib.training.cluster import ray_session
+from helm_rllib.launch.cluster import ray_session
 
 def nodes_of(pool):
     node_id = lambda _: ray.get_runtime_context().get_node_id()
     return ray.get([ray.get_actor(name).__ray_call__.remote(node_id) for name in pool.address.replicas])
 
 with ray_session():
-    spread = RunningPool(Resources(pool={"replicas": 2, "gpus": 0.75}), "spread")
-    here = RunningPool(Resources(device="cpu", pool={"placement": "driver"}), "here")
+    spread = RunningPool(ResourcesSettings(pool={"replicas": 2, "gpus": 0.75}), "spread")
+    here = RunningPool(ResourcesSettings(device="cpu", pool={"placement": "driver"}), "here")
     print("RESULT", len(set(nodes_of(spread))), nodes_of(here) == [ray.get_runtime_context().get_node_id()])
     print("RESULT", [spread.address.connect(client)._name for client in range(3)])
     try:

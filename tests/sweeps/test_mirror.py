@@ -5,11 +5,11 @@ from unittest import mock
 
 import pytest
 
-from helm_rllib.agent.checkpoints import list_checkpoints
-from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.errors import RunError, UserError
-from helm_rllib.training.sweeps import trial
-from helm_rllib.training.sweeps.mirror import Mirror, StoreActor
+from helm_rllib.storage.checkpoints import list_checkpoints
+from helm_rllib.storage.run_folder import RunFolder
+from helm_rllib.sweeps import trial
+from helm_rllib.sweeps.mirror import Mirror, StoreActor
 from tests.helpers import record_of, rows_of
 
 
@@ -50,7 +50,7 @@ def test_a_trial_whose_checkpoints_are_gone_keeps_its_rows(run_copy):
     folder = RunFolder(run_copy)
     folder.update_record(status="interrupted")
     shutil.rmtree(folder.checkpoints)
-    rows, wiring = folder.rows(), SimpleNamespace(blueprint=SimpleNamespace(experiment=folder.experiment()))
-    with mock.patch("helm_rllib.training.sweeps.trial.ask_store"), pytest.raises(UserError, match="no checkpoint"):
-        next(trial._trial_rows(run_copy.name, wiring, trial.Destination(run_copy.parent, run_copy.name, "")))
+    rows, context = folder.rows(), SimpleNamespace(spec=SimpleNamespace(experiment=folder.experiment()))
+    with mock.patch("helm_rllib.sweeps.trial.ask_store"), pytest.raises(UserError, match="no checkpoint"):
+        next(trial._trial_rows(run_copy.name, context, trial.Destination(run_copy.parent, run_copy.name, "")))
     assert folder.rows() == rows

@@ -9,7 +9,7 @@ from pyarrow import fs
 
 import helm_rllib
 from helm_rllib.errors import UserError
-from helm_rllib.training.sweeps import store as stores
+from helm_rllib.sweeps import store as stores
 from tests.helpers import free_port, is_listening, record_of, rows_of, tiny, wait_until
 from tests.sweeps.files import trial_folders, write_sweep
 

@@ -6,7 +6,7 @@ import gymnasium as gym
 import pytest
 
 import helm_rllib
-from helm_rllib.agent.checkpoints import newest_checkpoint
+from helm_rllib.storage.checkpoints import newest_checkpoint
 from tests.helpers import COMMAND, WALK, assert_same_up_to_rounding, record_of, results_of, rows_of, tiny, wait_until
 from tests.sweeps.files import trial_folders, write_sweep
 from tests.toy_envs import Walk
@@ -60,7 +60,7 @@ def test_one_bad_trial_is_refused_before_any_starts(models, tmp_path, cli, grid,
 def test_a_cluster_that_can_autoscale_is_warned_and_not_refused(monkeypatch):
     import ray
 
-    from helm_rllib.training import capacity
+    from helm_rllib.launch import capacity
 
     warnings, nodes = [], [node | {"Labels": {"ray.io/node-group": "head"}} for node in ray.nodes()]
     monkeypatch.setattr(ray, "nodes", lambda: nodes)

@@ -6,10 +6,10 @@ import pytest
 
 from helm_rllib import load_experiment
 from helm_rllib.config.grids import SweepOptions, Trial
-from helm_rllib.training.capacity import fits
-from helm_rllib.training.demands import Demand
-from helm_rllib.training.sweeps.early_stopping import ResumableASHA
-from helm_rllib.training.sweeps.summary import Result, ranking_text
+from helm_rllib.launch.capacity import fits
+from helm_rllib.launch.demands import Demand
+from helm_rllib.sweeps.early_stopping import ResumableASHA
+from helm_rllib.sweeps.summary import Result, ranking_text
 from tests.helpers import ROOT
 
 

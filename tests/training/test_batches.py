@@ -3,11 +3,11 @@ import pytest
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 
-from helm_rllib.config.algorithms import PPO
+from helm_rllib.algorithms.discounted_returns import DiscountedReturns
+from helm_rllib.config.algorithms import PPOSettings
 from helm_rllib.networks.moments import RunningMoments, sums_of
+from helm_rllib.rllib.ppo_batch import PPOBatch, advantages_of
 from helm_rllib.seeding import Stream, derive_seed
-from helm_rllib.training.discounted_returns import DiscountedReturns
-from helm_rllib.training.ppo_batch import PPOBatch, advantages_of
 from tests.helpers import SMALL, WALK, tiny
 
 
@@ -18,7 +18,7 @@ def learner_of(trainer):
 def batch_of(trainer, episodes, length=1, **settings):
     np.random.seed(0)
     rewards = np.concatenate([episode.get_rewards() for episode in episodes])
-    build = PPOBatch(PPO(**{"gamma": 0.9, "gae_lambda": 0.8} | settings), length)
+    build = PPOBatch(PPOSettings(**{"gamma": 0.9, "gae_lambda": 0.8} | settings), length)
     batch = build(learner_of(trainer).agent, episodes, rewards)
     batch["obs"]["frames"] = build.frames
     return batch

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import helm_rllib
-from helm_rllib.agent.checkpoints import newest_checkpoint
 from helm_rllib.errors import UserError
-from helm_rllib.training.drowning import drowning
+from helm_rllib.storage.checkpoints import newest_checkpoint
+from helm_rllib.training.logs.bonus_warning import drowning
 from tests.helpers import CUE, WALK, rows_of, tiny
 from tests.training.combinations import experiment_for
 from tests.training.test_batches import learner_of
@@ -61,7 +61,7 @@ def test_a_bonus_may_decay_be_normalised_be_the_only_reward_and_have_a_lifelong_
 def test_a_caption_is_encoded_once_and_the_policy_never_sees_it(models, trainer_for):
     trainer = trainer_for(tiny(models, "none", "lang_ngu", WALK, exploration__stride=1))
     episodes = trainer.algorithm.env_runner.sample()
-    counters = trainer._wiring.counters()
+    counters = trainer._context.counters()
     assert (counters["encoded"], counters["requests"] <= 3) == (3, True)
     assert list(episodes[0].get_observations()) == ["image"]
 

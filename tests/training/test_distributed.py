@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import helm_rllib
-from helm_rllib.agent.checkpoints import newest_checkpoint
+from helm_rllib.storage.checkpoints import newest_checkpoint
 from tests.helpers import ROOT, WALK, record_of, rows_of, tiny
 from tests.training.combinations import experiment_for
 from tests.training.test_bonuses import same
@@ -76,7 +76,7 @@ def test_each_algorithm_trains_on_in_a_new_process(models, ld_run, tmp_path):
         (run / "config.yaml").write_text((run / "config.yaml").read_text().replace("env_steps: 60", "env_steps: 150"))
     script = """
 import sys, helm_rllib
-from helm_rllib.training.cluster import ray_session
+from helm_rllib.launch.cluster import ray_session
 with ray_session():
     for run in sys.argv[1:]:
         helm_rllib.resume(run)

@@ -13,10 +13,10 @@ import ray
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import helm_rllib
-from helm_rllib.agent import files
-from helm_rllib.agent.checkpoints import list_checkpoints, load_checkpoint, newest_checkpoint
-from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.errors import RunError, UserError
+from helm_rllib.storage import files
+from helm_rllib.storage.checkpoints import list_checkpoints, load_checkpoint, newest_checkpoint
+from helm_rllib.storage.run_folder import RunFolder
 from helm_rllib.training import standalone
 from helm_rllib.training.trainer import Trainer
 from tests.helpers import (
@@ -90,7 +90,7 @@ def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed
         seen["after"] = on_runners(trainer, lambda _: os.getpid())
         seen["normalisers"] = on_runners(trainer, lambda runner: runner.module.bonus.distance_scale())
         seen["learner's"] = trainer.algorithm.learner_group._learner.agent.bonus.distance_scale()
-        seen["slots"] = trainer._wiring.counters()["slots"]
+        seen["slots"] = trainer._context.counters()["slots"]
 
     seen, sizes = {}, {"resources__env_runners": 2, "resources__cpus_per_runner": 0.5, "resources__pool__replicas": 1}
     after_iterations(monkeypatch, {2: kill, 3: wait, 5: look})
@@ -124,7 +124,7 @@ def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed
 def test_a_failing_runner_ends_the_run_with_its_cause(models, tmp_path, monkeypatch, algorithm, runners, fault, cause):
     monkeypatch.setattr("helm_rllib.training.trainer.MAX_DEATHS", 2)
     if "hang_after" in fault:
-        monkeypatch.setattr("helm_rllib.training.rllib_config.MAX_SAMPLE_SECONDS", 1.0)
+        monkeypatch.setattr("helm_rllib.rllib.config.MAX_SAMPLE_SECONDS", 1.0)
     experiment = tiny(models, algorithm=algorithm, env_steps=10**6, env__kwargs=fault, resources__env_runners=runners)
     with pytest.raises((RunError, OSError), match=cause):
         helm_rllib.train(experiment, tmp_path / "run")
@@ -289,4 +289,4 @@ def test_memory_levels_off_over_thousands_of_short_episodes(models, trainer_for)
         counts.append(len(gc.get_objects()))
     assert rows[-1]["episodes"] > 4000
     assert counts[2] - counts[1] < 700  # about 1,400 episodes lie between them
-    assert trainer._wiring.counters()["slots"] == 8
+    assert trainer._context.counters()["slots"] == 8

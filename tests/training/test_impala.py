@@ -4,8 +4,8 @@ import torch
 from torch.testing import assert_close
 
 import helm_rllib
-from helm_rllib.training.impala import ImpalaLearner, rows_of
-from helm_rllib.training.vtrace import vtrace
+from helm_rllib.algorithms.vtrace import vtrace
+from helm_rllib.rllib.impala import ImpalaLearner, rows_of
 from tests.helpers import VECTORS, WALK, record_of, tiny
 from tests.training.test_batches import learner_of
 

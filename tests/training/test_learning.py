@@ -6,14 +6,14 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import helm_rllib
-from helm_rllib.agent.agent import TrainedRun
-from helm_rllib.agent.checkpoints import list_checkpoints, newest_checkpoint
+from helm_rllib.agent.acting import TrainedRun
 from helm_rllib.agent.evaluation import evaluate
-from helm_rllib.agent.run_folder import RunFolder
 from helm_rllib.errors import RunError
-from helm_rllib.training.api import blueprint_of
+from helm_rllib.rllib.context import RunContext, new_run_name
+from helm_rllib.storage.checkpoints import list_checkpoints, newest_checkpoint
+from helm_rllib.storage.run_folder import RunFolder
+from helm_rllib.training.api import agent_spec_of
 from helm_rllib.training.run import training_rows
-from helm_rllib.training.wiring import Wiring, new_run_name
 from tests.helpers import WALK, record_of, rows_of, tiny
 from tests.toy_envs import Fixed
 
@@ -29,8 +29,8 @@ def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, al
     changes |= {"memory__hidden_size": 32, "memory__skip_connection": False} if memory == "lstm" else {}
     experiment, run = tiny(models, memory, algorithm=algorithm, **changes), tmp_path
     RunFolder(run).create(experiment)
-    wiring = Wiring(blueprint_of(experiment), None, new_run_name())
-    with contextlib.closing(training_rows(RunFolder(run), wiring, print)) as rows:
+    context = RunContext(agent_spec_of(experiment), None, new_run_name())
+    with contextlib.closing(training_rows(RunFolder(run), context, print)) as rows:
         for row in rows:
             if row["success_rate"] > 0.95 and evaluate(TrainedRun(run), episodes=100, seed=1)["success_rate"] == 1:
                 break

@@ -8,17 +8,17 @@ import pytest
 import torch
 
 import helm_rllib
-from helm_rllib.agent.agent import Actor, TrainedRun
-from helm_rllib.agent.checkpoints import newest_checkpoint
-from helm_rllib.agent.run_folder import RunFolder
-from helm_rllib.config.p1 import p1_summaries
+from helm_rllib.agent.acting import BatchedAgent, TrainedRun
+from helm_rllib.config.memory_paper import memory_paper_summaries
 from helm_rllib.config.schema import VARIANTS
 from helm_rllib.errors import UserError
 from helm_rllib.pool.launch import RunningPool
-from helm_rllib.training.api import blueprint_of
+from helm_rllib.rllib.context import RunContext, new_run_name
+from helm_rllib.storage.checkpoints import newest_checkpoint
+from helm_rllib.storage.run_folder import RunFolder
+from helm_rllib.training.api import agent_spec_of
 from helm_rllib.training.run import _prepare, training_rows
 from helm_rllib.training.trainer import Trainer
-from helm_rllib.training.wiring import Wiring, new_run_name
 from tests.helpers import WALK, tiny
 from tests.training.combinations import parts_without_gradient
 
@@ -45,24 +45,22 @@ def test_every_method_trains_through_the_pool_and_acts_the_same_without_it(
     if memory not in ("none", "lstm"):
         changes = changes | {"memory__language_model": getattr(models, language_model)}
     experiment = tiny(models, memory, "lse_ngu", WALK, env__kwargs={"lengths": [30]}, **changes)
-    folder, wiring = RunFolder(tmp_path), Wiring(blueprint_of(experiment), pool, new_run_name())
+    folder, context = RunFolder(tmp_path), RunContext(agent_spec_of(experiment), pool, new_run_name())
     folder.create(experiment)
-    rows = list(training_rows(folder, wiring, print))
+    rows = list(training_rows(folder, context, print))
     assert all(math.isfinite(row["policy_loss"] + row["value_loss"]) for row in rows)
     assert rows[-1]["pool_batch_size"] == 8
 
     run = TrainedRun(tmp_path)
-    assert ("inverse_temperature" in run.blueprint.statistics) == bool(
-        getattr(experiment.memory, "inverse_temperature", 0)
-    )
-    assert ("history_mean" in run.blueprint.statistics) == getattr(experiment.memory, "standardise_history", False)
+    assert ("inverse_temperature" in run.spec.statistics) == bool(getattr(experiment.memory, "inverse_temperature", 0))
+    assert ("history_mean" in run.spec.statistics) == getattr(experiment.memory, "standardise_history", False)
     start = newest_checkpoint(folder.checkpoints)
-    restored = _prepare(folder, wiring, start, print)
+    restored = _prepare(folder, context, start, print)
     with contextlib.closing(Trainer(restored, start)) as trainer:
         pieces = [trainer.algorithm.env_runner.sample(num_timesteps=8 * 10)[0] for _ in range(3)]  # cut twice
     images = np.concatenate([piece.get_observations()["image"][:-1] for piece in pieces])
     sampled = np.concatenate([piece.get_extra_model_outputs("action_dist_inputs") for piece in pieces])
-    actor = Actor(run, envs=1)
+    actor = BatchedAgent(run, envs=1)
     np.testing.assert_allclose(torch.cat([actor.logits([x], [t]) for t, x in enumerate(images)]), sampled, atol=2e-4)
     assert sampled.shape == (30, 3)
 
@@ -73,7 +71,7 @@ def test_shelm_needs_two_towers_of_one_space(models, tmp_path):
             helm_rllib.train(tiny(models, "shelm", memory__image_encoder=models.encoder, **changes), tmp_path / "run")
 
 
-@pytest.mark.parametrize("name", p1_summaries())
+@pytest.mark.parametrize("name", memory_paper_summaries())
 def test_each_task_of_p1_takes_a_gradient_step(models, trainer_for, name):
     small = {
         "memory.image_encoder": models.encoder,

@@ -11,8 +11,8 @@ import sys
 import psutil
 import ray
 
-from helm_rllib.agent.checkpoints import newest_checkpoint
 from helm_rllib.cores import usable_cpus
+from helm_rllib.storage.checkpoints import newest_checkpoint
 from tests.helpers import COMMAND, ROOT, living, record_of, rows_of, tiny, wait_until, write_experiment
 
 

@@ -4,11 +4,11 @@ import torch
 from torch.testing import assert_close
 
 import helm_rllib
-from helm_rllib.agent.agent import Actor, TrainedRun
+from helm_rllib.agent.acting import BatchedAgent, TrainedRun
 from helm_rllib.agent.policy import q_values
+from helm_rllib.algorithms.q_learning import epsilon_ladder, priorities, squash, td_errors, unsquash
 from helm_rllib.errors import UserError
-from helm_rllib.training.r2d2.size import entry_bytes
-from helm_rllib.training.r2d2.targets import epsilon_ladder, priorities, squash, td_errors, unsquash
+from helm_rllib.rllib.replay_size import entry_bytes
 from tests.helpers import VECTORS, WALK, tiny
 from tests.toy_envs import Walk
 from tests.training.test_batches import learner_of
@@ -46,7 +46,9 @@ def test_each_env_explores_at_its_own_rate_and_evaluation_hardly_at_all(models, 
     episodes = trainer_for(experiment).algorithm.env_runner.sample()
     least = [np.exp(episode.get_extra_model_outputs("action_dist_inputs")).min() for episode in episodes]
     assert least == pytest.approx([0.4 ** (1 + i) / 3 for i in range(8)], rel=1e-4)
-    chances = Actor(TrainedRun(helm_rllib.train(experiment, tmp_path / "run")), 1).logits([Walk.frames[0]], [0]).exp()
+    chances = (
+        BatchedAgent(TrainedRun(helm_rllib.train(experiment, tmp_path / "run")), 1).logits([Walk.frames[0]], [0]).exp()
+    )
     assert sorted(chances[0].tolist()) == pytest.approx([0.001 / 3, 0.001 / 3, 1 - 0.002 / 3])
 
 

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from helm_rllib.training.r2d2.replay import SequenceReplay
+from helm_rllib.algorithms.replay import SequenceReplay
 
 
 def add(replay, episode, start, stop, is_done):

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from helm_rllib.agent.agent import TrainedRun
-from helm_rllib.agent.task import build_env
+from helm_rllib.agent.acting import TrainedRun
 from helm_rllib.analysis.inspector.episode import Episode, after_wipes, play_episode
 from helm_rllib.analysis.inspector.novelty import novelty_of
 from helm_rllib.analysis.inspector.recall import Recall, recall_of
 from helm_rllib.analysis.inspector.scenery import Maps, action_names
 from helm_rllib.analysis.page import png_uri
 from helm_rllib.config.exploration import Bonus
-from helm_rllib.config.schema import NoMemory, model_names
+from helm_rllib.config.schema import NoMemorySettings, model_names
+from helm_rllib.envs.task import build_env
 from helm_rllib.errors import UserError
 from helm_rllib.exploration.episodic import decayed_scale
 from helm_rllib.frozen.embedding_cache import frame_key
@@ -26,8 +26,8 @@ _ATTENDED, _MAX_FRAME_SIDE = 6, 192
 
 
 def content_of(run: TrainedRun, seed: int, max_steps: int, wipe_at: int | None) -> dict[str, Any]:
-    experiment, task, maps, played_on = run.blueprint.experiment, run.blueprint.task, Maps(), None
-    remembers = not isinstance(experiment.memory, NoMemory)
+    experiment, task, maps, played_on = run.spec.experiment, run.spec.task, Maps(), None
+    remembers = not isinstance(experiment.memory, NoMemorySettings)
     if wipe_at and not remembers:
         raise UserError("this agent has no memory to wipe; leave out --wipe-at")
     with build_env(experiment.env, task.module_folder) as env:

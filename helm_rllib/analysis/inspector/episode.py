@@ -9,10 +9,10 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from helm_rllib.agent.agent import Actor, TrainedRun, choose_action
+from helm_rllib.agent.acting import BatchedAgent, TrainedRun, choose_action
 from helm_rllib.agent.evaluation import Watcher, begin_episode
+from helm_rllib.algorithms.q_learning import unsquash
 from helm_rllib.envs.outcomes import Outcome, outcome_of
-from helm_rllib.training.r2d2.targets import unsquash
 
 _WIPES_AT_ONCE = 16
 
@@ -43,7 +43,7 @@ def play_episode(
     """The first episode of `evaluate --seed`. From `wipe_at` on, the agent acts as if the episode had begun there."""
     episode, is_over = Episode(), False
     observation, info, generator = begin_episode(env, seed, 0)
-    with contextlib.closing(Actor(run, envs=1)) as actor:
+    with contextlib.closing(BatchedAgent(run, envs=1)) as actor:
         while True:
             episode.observations.append(observation)
             # An env may write its next position into the same array.
@@ -68,7 +68,7 @@ def after_wipes(run: TrainedRun, episode: Episode, wipes: Sequence[int]) -> dict
     results, end = dict[int, np.ndarray](), len(episode)
     for start in range(0, len(wipes), _WIPES_AT_ONCE):
         chunk = wipes[start : start + _WIPES_AT_ONCE]
-        with contextlib.closing(Actor(run, len(chunk))) as actor:
+        with contextlib.closing(BatchedAgent(run, len(chunk))) as actor:
             logits = [
                 actor.logits([episode.observations[min(wipe + age, end)] for wipe in chunk], [age] * len(chunk))
                 for age in range(end - min(chunk))

@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from helm_rllib.agent.agent import TrainedRun
-from helm_rllib.agent.blueprint import locate_models
-from helm_rllib.agent.protocol import Models
-from helm_rllib.agent.run_folder import revisions_in
-from helm_rllib.agent.task import caption_in, position_in
+from helm_rllib.agent.acting import TrainedRun
+from helm_rllib.agent.spec import locate_models
 from helm_rllib.analysis.inspector.episode import Episode
 from helm_rllib.config.exploration import Bonus, Episodic, Lifelong, PositionEpisodic
 from helm_rllib.envs.goals import word_codes
+from helm_rllib.envs.task import caption_in, position_in
 from helm_rllib.exploration.distillation import lifelong_factor
 from helm_rllib.exploration.episodic import EpisodicNovelty, bin_of
 from helm_rllib.exploration.state import BonusState
 from helm_rllib.exploration.transitions import Transitions, padded
+from helm_rllib.serving.protocol import Models
+from helm_rllib.storage.run_folder import revisions_in
 
 _SHOWN, _CHUNK = 6, 64
 _Nearest = dict[int, list[tuple[int, float]]]
@@ -32,10 +32,10 @@ class Novelty(NamedTuple):
 @torch.no_grad()
 def novelty_of(run: TrainedRun, episode: Episode) -> Novelty | None:
     """None without a bonus."""
-    settings = run.blueprint.experiment.exploration
+    settings = run.spec.experiment.exploration
     if not isinstance(settings, Bonus):
         return None
-    state = BonusState(replace(run.blueprint.bonus, given=run.checkpoint.group("given"))).eval()
+    state = BonusState(replace(run.spec.bonus, given=run.checkpoint.group("given"))).eval()
     state.load_state_dict({name: torch.tensor(array) for name, array in run.checkpoint.group("bonus").items()})
     errors = _errors(state, episode, isinstance(settings, Lifelong) and settings.reads == "caption")
     steps, bonus, nearest = list(range(1, len(episode) + 1)), errors, _Nearest()
@@ -68,12 +68,10 @@ def _embeddings(run: TrainedRun, settings: Episodic, state: BonusState, episode:
         return bin_of(positions, settings.bin_size) if settings.is_discrete else positions
     if state.controllable:
         return torch.cat(list(map(state.controllable.embed, torch.from_numpy(np.stack(frames)).split(_CHUNK)))).numpy()
-    spec = locate_models(run.blueprint.experiment, revisions_in(run.record)).bonus_encoder
+    spec = locate_models(run.spec.experiment, revisions_in(run.record)).bonus_encoder
     assert spec
     models = Models(bonus_encoder=spec)
-    replace(run.blueprint, models=models, infos=run.backend.describe(models, 1)).require_same_models(
-        run.record["models"]
-    )
+    replace(run.spec, models=models, infos=run.backend.describe(models, 1)).require_same_models(run.record["models"])
     return run.backend.store.encoder(spec).embed_all(list(map(caption_in, infos)) if settings.reads else frames)
 
 

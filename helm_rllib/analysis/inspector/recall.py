@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from helm_rllib.agent.agent import TrainedRun
-from helm_rllib.agent.protocol import ModelSpec
+from helm_rllib.agent.acting import TrainedRun
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.loading import load_vocabulary
 from helm_rllib.frozen.sources import RANDOM_PREFIX, locate
 from helm_rllib.memory.bridge import similarities
 from helm_rllib.memory.history import History, advance
+from helm_rllib.serving.protocol import ModelSpec
 
 _TOKENS, _CHUNK = 6, 64
 
@@ -27,10 +27,10 @@ class Recall(NamedTuple):
 @torch.no_grad()
 def recall_of(run: TrainedRun, frames: Sequence[np.ndarray]) -> Recall | None:
     """None without a frozen memory."""
-    models, store = run.blueprint.models, run.backend.store
+    models, store = run.spec.models, run.backend.store
     if not (models.language_model and models.memory_encoder):
         return None
-    statistics = {name: torch.tensor(array) for name, array in run.blueprint.statistics.items()}
+    statistics = {name: torch.tensor(array) for name, array in run.spec.statistics.items()}
     model, table = store.language_model(models.language_model), store.tokens(models.language_model)
     history = History(model, statistics, 1, models.length, table if "inverse_temperature" in statistics else None)
     embeddings = torch.from_numpy(store.encoder(models.memory_encoder).embed_all(frames))

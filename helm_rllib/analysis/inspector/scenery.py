@@ -8,9 +8,9 @@ import gymnasium as gym
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
-from helm_rllib.agent.task import position_in
-from helm_rllib.envs.miniworld_scenes import is_miniworld, stock_name
+from helm_rllib.envs.miniworld.scenes import is_miniworld, stock_name
 from helm_rllib.envs.scenes.world import World
+from helm_rllib.envs.task import position_in
 from helm_rllib.errors import UserError
 
 _MAP_SIDE = 360

@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from helm_rllib.agent.files import AGAIN, write_atomically
 from helm_rllib.analysis import page
 from helm_rllib.analysis.report import exports, text
 from helm_rllib.analysis.report.figures import FIGURES, FORMATS, figure_files
 from helm_rllib.analysis.report.findings import Findings
 from helm_rllib.errors import UserError
+from helm_rllib.storage.files import AGAIN, write_atomically
 
 PAGE = "report.html"
 _NAMES = (PAGE, "seeds.csv", "table.tex", *(f"{name}.{suffix}" for name in FIGURES for suffix in FORMATS))

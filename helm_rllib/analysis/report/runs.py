@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from helm_rllib.agent.run_folder import RunFolder, parse_record, revisions_in
 from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.outcomes import METRICS
 from helm_rllib.errors import UserError
+from helm_rllib.storage.run_folder import RunFolder, parse_record, revisions_in
 
 _COLUMNS = ("env_steps", "seconds", "episodes", "bonus_drowns", *METRICS)
 _SIGNS_OF_A_RUN = {"run.json", "metrics.jsonl"}

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from helm_rllib.envs.opengl import DRAWING, borrowed_context, import_miniworld, is_off_screen
+from helm_rllib.envs.miniworld.opengl import DRAWING, borrowed_context, import_miniworld, is_off_screen
 from helm_rllib.envs.scenes.models import Model
 from helm_rllib.envs.scenes.shapes import Vector
 from helm_rllib.envs.scenes.textures import SIDE, texture

@@ -1,0 +1,1 @@
+"""The maths of PPO, IMPALA and R2D2, on plain arrays."""

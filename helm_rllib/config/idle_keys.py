@@ -1,0 +1,66 @@
+"""Settings that an experiment has no use for, so that a grid runs no trial twice."""
+
+from typing import Any
+
+from helm_rllib.config.algorithms import R2D2Settings
+from helm_rllib.config.exploration import Episodic, PositionEpisodic, VisualEpisodic
+from helm_rllib.config.fields import Section
+from helm_rllib.config.loading import read_experiment, resolve
+from helm_rllib.config.schema import (
+    AlignedMemorySettings,
+    Experiment,
+    FrozenMemorySettings,
+    LstmMemory,
+    PoolSettings,
+    PrecisionSettings,
+    ResourcesSettings,
+    model_names,
+)
+
+
+def without_unused(experiment: Experiment) -> tuple[Experiment, tuple[str, ...]]:
+    """The experiment with defaults for what it has no use for, and those keys."""
+    defaults: dict[str, Any] = {}
+    if not isinstance(experiment.memory, FrozenMemorySettings):
+        defaults["precision.language_model"] = PrecisionSettings().language_model
+    if not any(hasattr(section, "image_encoder") for section in (experiment.memory, experiment.exploration)):
+        defaults["precision.encoder"] = PrecisionSettings().encoder
+    if not model_names(experiment):
+        defaults["resources.device"] = ResourcesSettings().device
+        defaults |= {f"resources.pool.{name}": value for name, value in PoolSettings().model_dump().items()}
+    defaults |= {key: _default_of(experiment, key) for key in _idle_keys(experiment)}
+    if not experiment.resources.learners:
+        defaults["resources.cpus_per_learner"] = ResourcesSettings().cpus_per_learner
+    if not experiment.resources.env_runners:
+        defaults["resources.cpus_per_runner"] = ResourcesSettings().cpus_per_runner
+    if any(value_at(experiment, key) != value for key, value in defaults.items()):
+        experiment = resolve(read_experiment(experiment), defaults)
+    return experiment, tuple(defaults)
+
+
+def _idle_keys(experiment: Experiment) -> list[str]:
+    """Those that a method has, but uses only together with another setting."""
+    algorithm, memory, exploration, keys = experiment.algorithm, experiment.memory, experiment.exploration, []
+    if isinstance(algorithm, R2D2Settings) and not isinstance(memory, LstmMemory):
+        keys.append("algorithm.burn_in")
+    if isinstance(memory, AlignedMemorySettings) and memory.inverse_temperature is None:
+        keys.append("memory.similarity")
+    if isinstance(exploration, Episodic) and not (
+        exploration.lifelong_factor or isinstance(exploration, VisualEpisodic)
+    ):
+        keys += ["exploration.encoder", "exploration.learning_rate"]
+    if isinstance(exploration, PositionEpisodic) and exploration.representation == "continuous":
+        keys.append("exploration.bin_size")
+    return keys
+
+
+def _default_of(experiment: Experiment, key: str) -> Any:
+    section, _, name = key.partition(".")
+    return type(getattr(experiment, section)).model_fields[name].default
+
+
+def value_at(experiment: Experiment, key: str) -> Any:
+    value: Any = experiment
+    for part in key.split("."):
+        value = value[part] if isinstance(value, dict) else getattr(value, part)
+    return value.model_dump() if isinstance(value, Section) else value

@@ -1,0 +1,1 @@
+"""MiniGrid and BabyAI as pixels, with captions."""

@@ -1,0 +1,1 @@
+"""Stock MiniWorld tasks without a display, with captions."""

@@ -1,0 +1,1 @@
+"""Our subclasses of RLlib's algorithm, learner, module, runner and connectors."""

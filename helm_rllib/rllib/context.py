@@ -1,0 +1,65 @@
+"""What the parts of one run need to find each other. It is pickled into RLlib's config, so it holds no handles."""
+
+import uuid
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from helm_rllib.agent.calibration import CALIBRATION_ENVS, calibrate
+from helm_rllib.agent.earlier_runs import given_arrays
+from helm_rllib.agent.spec import AgentSpec, in_process_backend
+from helm_rllib.pool.client import PoolAddress
+from helm_rllib.serving.protocol import Backend
+
+# With `replicas: 0`, calibration and the local env runner share this process's server while either holds it.
+_IN_PROCESS: weakref.WeakValueDictionary[str, Backend] = weakref.WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class RunContext:
+    spec: AgentSpec
+    pool: PoolAddress | None  # None serves in-process
+    name: str  # all of the run's sessions start with it
+    first_client: int = 0  # trials start at different replicas
+
+    def backend(self, client: int = 0) -> Backend:
+        if self.pool:
+            return self.pool.connect(self.first_client + client)
+        resources = self.spec.experiment.resources
+        if (backend := _IN_PROCESS.get(self.name)) is None:
+            backend = _IN_PROCESS[self.name] = in_process_backend(resources.device, resources.pool)
+        return backend
+
+    def described(self) -> "RunContext":
+        """With its models loaded, which also shows whether the histories fit."""
+        models, resources = self.spec.models, self.spec.experiment.resources
+        if not models:
+            return self
+        runners = -(-max(1, resources.env_runners) // len(self.pool.replicas)) if self.pool else 1
+        envs = max(CALIBRATION_ENVS, runners * resources.envs_per_runner)
+        return replace(self, spec=replace(self.spec, infos=self.backend().describe(models, envs)))
+
+    def check_models(self) -> None:
+        """Load the models now, so that one that cannot load shows before any training.
+
+        Runners that serve their own models may have GPUs that this process lacks, so that check is on the CPU.
+        """
+        if self.pool:
+            self.described()
+        elif self.spec.models:
+            in_process_backend("cpu", self.spec.experiment.resources.pool).describe(self.spec.models, 1)
+
+    def calibrated(self) -> "RunContext":
+        return replace(self, spec=calibrate(self.spec, self.backend(), f"{self.name}calibration"))
+
+    def with_earlier_run(self, announce: Callable[[str], object]) -> "RunContext":
+        return replace(self, spec=replace(self.spec, given=given_arrays(self.spec, announce)))
+
+    def counters(self) -> dict[str, float]:
+        if self.pool:
+            return self.pool.counters()
+        return backend.counters() if (backend := _IN_PROCESS.get(self.name)) else {}
+
+
+def new_run_name() -> str:
+    return f"{uuid.uuid4().hex}/"

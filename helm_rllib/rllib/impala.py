@@ -1,0 +1,90 @@
+"""IMPALA, with a value head for the task's reward and another for the bonus."""
+
+from collections.abc import Iterator
+from typing import Any, cast
+
+import numpy as np
+import torch
+from ray.rllib.algorithms import impala
+from ray.rllib.core.columns import Columns
+from torch import Tensor
+
+from helm_rllib.agent.policy import input_ids
+from helm_rllib.algorithms.vtrace import vtrace
+from helm_rllib.config import algorithms
+from helm_rllib.config.schema import Experiment
+from helm_rllib.rllib.algorithm import AgentAlgorithm
+from helm_rllib.rllib.connectors import Batch, Episodes
+from helm_rllib.rllib.learner import AgentLearner
+from helm_rllib.rllib.rewards import Rewards
+
+Columnar = dict[str, np.ndarray]
+
+
+def concatenate_episodes(episodes: Episodes, rewards: np.ndarray, gamma: float) -> tuple[Columnar, Columnar]:
+    """The policy's inputs and the steps' columns, end to end. A piece's last observation has a place, but no step."""
+    pieces = [episode.get_observations() for episode in episodes]
+    inputs = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    ends = np.cumsum([len(episode) for episode in episodes])
+    discounts = np.full(ends[-1], gamma, np.float32)
+    discounts[ends[[episode.is_terminated for episode in episodes]] - 1] = 0
+    steps = {
+        Columns.ACTIONS: np.concatenate([episode.get_actions() for episode in episodes]),
+        Columns.ACTION_LOGP: np.concatenate([each.get_extra_model_outputs(Columns.ACTION_LOGP) for each in episodes]),
+        Columns.REWARDS: rewards.astype(np.float32),
+        Columns.LOSS_MASK: np.ones(ends[-1], bool),
+        "discounts": discounts,
+    }
+    steps = {name: np.insert(column, ends, 0, axis=0) for name, column in steps.items()}
+    return inputs | input_ids(inputs) | {"restart": ~np.roll(steps[Columns.LOSS_MASK], 1)}, steps
+
+
+def rows_of(places: int, length: int) -> np.ndarray:
+    """Indices [rows, length + 1]. A row's last place is the next one's first, and the very last place fills up."""
+    return np.minimum(np.arange(0, places - 1, length)[:, None] + np.arange(length + 1), places - 1)
+
+
+class ImpalaLearner(AgentLearner):
+    def batches(self, episodes: Episodes, rewards: Rewards) -> Iterator[Batch]:
+        settings = cast(algorithms.IMPALASettings, self.experiment.algorithm)
+        heads = [rewards.task, rewards.scale * rewards.bonus][: self.agent.policy.value_heads]
+        inputs, steps = concatenate_episodes(episodes, np.stack(heads, axis=1), self.config.gamma)
+        rows = rows_of(len(inputs["image"]), settings.rollout_length)
+        updates = self.experiment.batch_size // (settings.batch_size * settings.rollout_length)
+        for part in np.array_split(np.resize(np.random.permutation(len(rows)), max(updates, len(rows))), updates):
+            batch = self.tensors({name: column[rows[part, :-1]] for name, column in steps.items()})
+            yield {**batch, Columns.OBS: self.tensors({name: x[rows[part]] for name, x in inputs.items()})}
+
+    def compute_loss_for_module(self, *, batch: Batch, fwd_out: Batch, **_: Any) -> Tensor:
+        settings, real = cast(algorithms.IMPALASettings, self.experiment.algorithm), batch[Columns.LOSS_MASK]
+        log_probabilities = fwd_out[Columns.ACTION_DIST_INPUTS][:, :-1].log_softmax(dim=-1)
+        taken = log_probabilities.gather(2, batch[Columns.ACTIONS][..., None].long())[..., 0]
+        ratios = torch.where(real, (taken.detach() - batch[Columns.ACTION_LOGP]).exp(), 0)
+        values = fwd_out[Columns.VF_PREDS]  # [B, T + 1, heads]
+        by_time = (values, batch[Columns.REWARDS], batch["discounts"][..., None], ratios[..., None])
+        v, r, discounts, rhos = (x.transpose(0, 1) for x in by_time)
+        targets, advantages = (each.transpose(0, 1) for each in vtrace(v, r, discounts, rhos))
+
+        def mean(per_step: Tensor) -> Tensor:
+            return per_step[real].sum() / real.sum().clamp_min(1)
+
+        policy_loss = -mean(taken * advantages.sum(dim=-1))
+        value_loss = mean((values[:, :-1] - targets).square().sum(dim=-1)) / 2
+        entropy = -mean((log_probabilities.exp() * log_probabilities).sum(dim=-1))
+        self.log(policy_loss=policy_loss, value_loss=value_loss, entropy=entropy, policy_lag=mean((ratios - 1).abs()))
+        weighted = settings.policy_coefficient * policy_loss + self.config.vf_loss_coeff * value_loss
+        return torch.as_tensor(weighted - self.entropy_coefficient * entropy)
+
+
+class IMPALA(AgentAlgorithm, impala.IMPALA):
+    _env_runner_state_server = None  # RLlib's actor for handing out weights; ours go with each request
+
+
+def impala_config(experiment: Experiment) -> Any:
+    settings = cast(algorithms.IMPALASettings, experiment.algorithm)
+    return (
+        impala.IMPALAConfig(IMPALA)
+        .learners(learner_class=ImpalaLearner)
+        .training(entropy_coeff=settings.entropy_coefficient, vf_loss_coeff=settings.value_coefficient)
+        .reporting(min_time_s_per_iteration=0)
+    )

@@ -1,0 +1,130 @@
+"""The env runner, its envs, and the record of their episodes."""
+
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
+from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+
+from helm_rllib.algorithms.q_learning import epsilon_ladder
+from helm_rllib.config.algorithms import R2D2Settings
+from helm_rllib.cores import torch_threads
+from helm_rllib.envs.goals import MAX_WORDS
+from helm_rllib.envs.outcomes import last_words, outcome_of
+from helm_rllib.envs.task import INFO_READERS, Task, build_env
+from helm_rllib.rllib.connectors import PolicyInputs
+from helm_rllib.seeding import Stream, derive_seed
+
+OUTCOMES = "outcomes"
+
+
+class TrainingEnv(gym.Wrapper):
+    """Observations as arrays, and of `info` only the outcome and what the bonus reads, since RLlib sends it all."""
+
+    def __init__(self, context: Mapping[str, Any]) -> None:
+        """`spec` is the driver's registration of an id that names no module, since a worker may lack it."""
+        task: Task = context["task"]
+        super().__init__(build_env(context["settings"], task.module_folder, context["spec"]))
+        self._task, self._reads = task, context["reads"]
+        if self._reads != "caption":
+            self.get_wrapper_attr("leave_out_captions")()
+        goal = {"goal": gym.spaces.Box(0, 2**31 - 1, (MAX_WORDS,), np.int32)} if task.reads_goal else {}
+        image = gym.spaces.Box(0, 255, (task.height, task.width, 3), np.uint8)
+        self.observation_space = gym.spaces.Dict({"image": image, **goal})
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._task.policy_inputs(observation), self._for_bonus(info)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        verdict = last_words(info) if terminated or truncated else {}
+        return self._task.policy_inputs(observation), reward, terminated, truncated, verdict | self._for_bonus(info)
+
+    def _for_bonus(self, info: dict[str, Any]) -> dict[str, Any]:
+        return {self._reads: INFO_READERS[self._reads](info)} if self._reads else {}
+
+
+def _rewards_alone(piece: SingleAgentEpisode) -> SingleAgentEpisode:
+    blanks, rewards = [0] * len(piece), list(map(float, piece.get_rewards()))
+    light = SingleAgentEpisode(
+        piece.id_, observations=[0, *blanks], actions=blanks, rewards=rewards, len_lookback_buffer=0
+    )
+    light._start_time, light._last_step_time = piece._start_time, piece._last_step_time
+    return light.to_numpy()
+
+
+class Runner(SingleAgentEnvRunner):
+    """RLlib's runner with independent seeds. It also keeps its last error, which RLlib only logs."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.failure: str | None = None
+        for connector in self._env_to_module[PolicyInputs]:
+            connector.runner_index = self.worker_index or 0
+        settings = self.config.learner_config_dict["experiment"].algorithm
+        if isinstance(settings, R2D2Settings) and self.module and not self.config.in_evaluation:
+            # Dealt out in turn, so that every runner has the whole range, and a slow one biases nothing.
+            runners = max(1, self.config.num_env_runners)
+            ladder = epsilon_ladder(
+                runners * self.config.num_envs_per_env_runner, settings.epsilon, settings.epsilon_spread
+            )
+            self.module.epsilons = ladder[max(0, (self.worker_index or 0) - 1) :: runners]
+
+    def __repr__(self) -> str:
+        """The dashboard shows this beside the actor."""
+        return f"runner:{self.worker_index or 0}"
+
+    def apply(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """On an error, RLlib's own would sleep for a minute and then exit, taking the cause with it."""
+        try:
+            return func(self, *args, **kwargs)
+        except Exception:
+            self.failure = traceback.format_exc()
+            raise
+
+    def sample(self, **kwargs: Any) -> list[SingleAgentEpisode]:
+        # The policy's batch is too small for more threads, which would spin on the cores that the pool needs.
+        serves = any(connector.serves_in_process for connector in self._env_to_module[PolicyInputs])
+        with torch_threads(torch.get_num_threads() if serves else 1):
+            episodes = list(super().sample(**kwargs))
+        # RLlib keeps every piece of an episode until it ends, only to add up its return and length.
+        for episode in episodes:
+            if (pieces := self._ongoing_episodes_for_metrics.get(episode.id_)) and pieces[-1] is episode:
+                pieces[-1] = _rewards_alone(episode)
+        return episodes
+
+    def stop(self) -> None:
+        for connector in self._env_to_module[PolicyInputs]:
+            connector.close()
+        super().stop()
+
+    def _try_env_reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if seed is None:
+            return super()._try_env_reset(options=options)
+        # The step count is part of the place, so a resumed run or a replaced runner does not repeat episodes.
+        place = (self.config.in_evaluation, self.worker_index or 0, self.num_env_steps_sampled_lifetime)
+        torch.manual_seed(derive_seed(self.config.seed, Stream.TRAINING_ACTIONS, *place))
+        seeds = [derive_seed(self.config.seed, Stream.TRAINING_ENV, *place, slot) for slot in range(self.num_envs)]
+        return super()._try_env_reset(seed=seeds, options=options)
+
+
+class RecordOutcomes(RLlibCallback):
+    """Reports each episode once. RLlib's own means are over windows per runner, and know nothing of success."""
+
+    def on_episode_end(
+        self,
+        *,
+        episode: SingleAgentEpisode,
+        prev_episode_chunks: list[SingleAgentEpisode],
+        metrics_logger: Any,
+        **_: Any,
+    ) -> None:
+        task_return = sum(chunk.get_return() for chunk in (*prev_episode_chunks, episode))
+        outcome = outcome_of(task_return, episode.t, episode.get_infos(-1))
+        metrics_logger.log_value(OUTCOMES, tuple(outcome), reduce="item_series")

@@ -1,0 +1,1 @@
+"""The server of frozen models, and its client. Neither needs Ray."""

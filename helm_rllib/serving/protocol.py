@@ -1,0 +1,112 @@
+"""What passes between a client and a server of frozen models: plain data that Ray can send."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from helm_rllib.errors import RunError
+from helm_rllib.frozen.sources import Use
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """Equal specs share one copy of the model."""
+
+    name: str
+    revision: str | None
+    precision: str
+    image_size: int | None = None
+    use: Use = "image"
+    layers: int | None = None
+
+
+# The encoder of the methods that have none. No hub id holds a space.
+PIXELS = ModelSpec("grey pixels", None, "float32")
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    width: int  # 0 for pixels, whose number depends on the frame
+    fingerprint: float
+    device: str
+    image_size: int | None = None
+    layers: int = 0
+    token_mean: np.ndarray | None = None
+    token_std: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Models:
+    memory_encoder: ModelSpec | None = None
+    language_model: ModelSpec | None = None
+    bonus_encoder: ModelSpec | None = None  # of frames or of captions
+    alignment_encoder: ModelSpec | None = None  # a text encoder, needed only to fit the bridge
+    length: int = 0
+
+    def __iter__(self) -> Iterator[tuple[str, ModelSpec]]:
+        """The role and spec of each model that is in use."""
+        return ((role, spec) for role, spec in vars(self).items() if isinstance(spec, ModelSpec))
+
+    def __bool__(self) -> bool:
+        return any(True for _ in self)
+
+
+@dataclass(frozen=True)
+class Session:
+    """A fixed group of envs that step together."""
+
+    name: str
+    models: Models
+    envs: int
+    statistics: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    session: str
+    steps: np.ndarray  # [B], each env's step number within its episode
+    keys: list[bytes]  # [B], each env's frame
+    bonus_keys: list[bytes]  # the frames or captions that the bonus needs
+    frames: dict[bytes, np.ndarray | str]  # those whose embeddings the client lacks
+
+
+@dataclass(frozen=True)
+class Reply:
+    history: np.ndarray | None  # [B, D]
+    embeddings: dict[ModelSpec, dict[bytes, np.ndarray]]  # of the request's frames; the client has the others
+
+
+def encoder_needs(models: Models, keys: list[bytes], bonus_keys: list[bytes]) -> dict[ModelSpec, list[bytes]]:
+    """The frames that each encoder must embed. An encoder that serves both memory and bonus embeds them once."""
+    needs = {models.bonus_encoder: bonus_keys, models.memory_encoder: keys}
+    return {spec: wanted for spec, wanted in needs.items() if spec}
+
+
+RecentInputs = list[tuple[np.ndarray, np.ndarray]]  # embeddings [B, E] and steps [B] of earlier requests, oldest first
+
+
+class SessionLostError(RunError):
+    """The server restarted, or dropped an idle session. Open it again, with a replay."""
+
+
+class FramesMissingError(RunError):
+    """The cache no longer holds a frame that the request left out. Send it again, with all frames."""
+
+
+class PoolFullError(RunError):
+    """There is no room until another client leaves."""
+
+
+class Backend(Protocol):
+    """A server, in this process or in the pool."""
+
+    can_lose_sessions: bool
+
+    def describe(self, models: Models, envs: int) -> dict[str, ModelInfo]: ...
+    def align(self, models: Models, mapping: str) -> np.ndarray: ...
+    def open(self, session: Session, replay: RecentInputs) -> None: ...
+    def step(self, request: Request) -> Reply: ...
+    def close(self, prefix: str) -> None: ...
+    def counters(self) -> dict[str, float]: ...

@@ -1,0 +1,176 @@
+"""The run folder; `docs/run-folder.md` describes its format."""
+
+import contextlib
+import json
+import math
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from helm_rllib.config.loading import experiment_yaml, load_experiment
+from helm_rllib.config.schema import Experiment
+from helm_rllib.envs.outcomes import METRICS
+from helm_rllib.errors import UserError
+from helm_rllib.serving.protocol import PIXELS
+from helm_rllib.storage.checkpoints import list_checkpoints
+from helm_rllib.storage.files import AGAIN, PARTIAL_SUFFIX, lasting_path, write_atomically, writing
+
+FORMAT_VERSION = 1
+LOCK_FILE = ".lock"
+DONE = ("finished", "stopped")  # the statuses that `resume` leaves alone
+PACKAGES = ("helm-rllib", "ray", "torch", "transformers", "open_clip_torch", "gymnasium", "minigrid", "numpy")
+
+Row = dict[str, Any]
+
+
+def package_versions() -> dict[str, str | None]:
+    versions: dict[str, str | None] = {"python": platform.python_version()}
+    for package in PACKAGES:
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:  # a checkout that Ray uploaded is not installed
+            versions[package] = None
+    return versions
+
+
+def require_unused(path: Path) -> None:
+    """A start that was killed before it began may have left its lock and Ray's log."""
+    if any(os.path.exists(path / marker) for marker in ("run.json", "sweep.json")):
+        raise UserError(f"{path} already holds a run; choose another --out, or go on with `helm-rllib resume`")
+    if os.path.exists(path) and (
+        not path.is_dir() or {*os.listdir(path)} not in (set(), {LOCK_FILE}, {LOCK_FILE, "ray"})
+    ):
+        raise UserError(f"{path} exists and is not an empty folder; choose another --out")
+
+
+@contextlib.contextmanager
+def locked(path: Path, wait_seconds: float = 0.0) -> Iterator[None]:
+    """Be the only writer of a folder. The system frees the lock when the process ends, however it ends."""
+    lock = filelock.FileLock(path / LOCK_FILE, timeout=wait_seconds)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(f"another process is writing {path}; wait for it to end, or stop it") from None
+    except OSError as error:
+        raise UserError(f"cannot write in {path}: {error.strerror}; choose another folder") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def parse_record(content: bytes, where: str) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(content)
+        version = int(record["format_version"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{where} is damaged ({error!r}); restore it from a copy") from None
+    if version > FORMAT_VERSION:
+        raise UserError(f"{where} has format {version}, newer than this release's {FORMAT_VERSION}; upgrade")
+    return record
+
+
+def revisions_in(record: Mapping[str, Any]) -> dict[str, str | None]:
+    """The revision of each model in a `run.json`. It also lists plain pixels as an encoder, but they are no model."""
+    models = record.get("models", {}).values()
+    return {str(model["name"]): model["revision"] for model in models if model["name"] != PIXELS.name}
+
+
+def parse_rows(content: bytes, where: str) -> list[Row]:
+    """The rows of a `metrics.jsonl`. A last line without its newline was cut short, and is not a row."""
+    try:
+        return [json.loads(line) for line in content.split(b"\n")[:-1]]
+    except ValueError as error:
+        raise UserError(f"{where} is damaged ({error}); restore it from a copy") from None
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if re.match(r"\w{2,}:/", os.fspath(path)):
+            raise UserError("a run must be a folder, not a URI; only a sweep mirrors to one, so copy its trial here")
+        self.path = lasting_path(path)
+        self.checkpoints = self.path / "checkpoints"
+        self.ray = self.path / "ray"
+        self._metrics, self._evaluation = self.path / "metrics.jsonl", self.path / "evaluation.json"
+
+    def exists(self) -> bool:
+        return os.path.isfile(self.path / "run.json")
+
+    def create(self, experiment: Experiment, **record: Any) -> None:
+        write_atomically(self.path / "config.yaml", experiment_yaml(experiment))
+        self._write_record(
+            {"format_version": FORMAT_VERSION, "status": "running", "packages": package_versions(), **record}
+        )
+
+    def discard(self) -> None:
+        """Empty the folder of a run that never began, so that the mended command can use it."""
+        for entry in self.path.iterdir():
+            if entry.is_dir():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
+
+    def remove_partial_files(self) -> None:
+        for partial in self.path.rglob(f".*{PARTIAL_SUFFIX}"):
+            partial.unlink()
+
+    def experiment(self) -> Experiment:
+        self.record()
+        return load_experiment(self.path / "config.yaml")
+
+    def record(self) -> dict[str, Any]:
+        if os.path.exists(self.path / "sweep.json"):
+            raise UserError(f"{self.path} is a sweep; give the folder of one of its trials")
+        if not self.exists():
+            raise UserError(f"{self.path} is not a run folder, since it has no run.json; give the --out of a training")
+        return parse_record((self.path / "run.json").read_bytes(), str(self.path / "run.json"))
+
+    def update_record(self, **changes: Any) -> None:
+        self._write_record({**self.record(), **changes})
+
+    def _write_record(self, record: dict[str, Any]) -> None:
+        write_atomically(self.path / "run.json", json.dumps(record, indent=2) + "\n")
+
+    def rows(self) -> list[Row]:
+        return parse_rows(self._metrics.read_bytes() if self._metrics.exists() else b"", str(self._metrics))
+
+    def append_row(self, row: Row) -> None:
+        with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(row, allow_nan=False) + "\n")
+
+    def evaluation(self) -> dict[str, Any] | None:
+        if not self._evaluation.exists():
+            return None
+        try:
+            kept: dict[str, Any] = json.loads(self._evaluation.read_bytes())
+            numbers = [kept["env_steps"], kept["episodes"], kept["task_return"], *(kept.get(k) or 0 for k in METRICS)]
+            if not all(map(math.isfinite, numbers)):
+                raise ValueError("a number is not finite")
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self._evaluation} is damaged ({error!r}); remove it, and evaluate again") from None
+        return kept
+
+    def keep_evaluation(self, result: dict[str, Any]) -> None:
+        write_atomically(self._evaluation, json.dumps(result) + "\n", AGAIN)
+
+    def require_checkpoint(self, unless_rows: int = 0) -> None:
+        """Going on without one would start again, and drop the rows."""
+        if not list_checkpoints(self.checkpoints) and len(self.rows()) > unless_rows:
+            raise UserError(
+                f"{self.path.name} has metrics but no checkpoint; restore its checkpoints, or train its config.yaml "
+                "into a new folder"
+            )
+
+    def keep_rows_until(self, env_steps: int) -> list[Row]:
+        """Drop the rows of work that no checkpoint holds, and give the others."""
+        rows = [row for row in self.rows() if row["env_steps"] <= env_steps]
+        write_atomically(self._metrics, "".join(json.dumps(row) + "\n" for row in rows))
+        return rows

@@ -1,0 +1,1 @@
+"""Where a run's rows go, beside its own folder."""

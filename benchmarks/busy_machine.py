@@ -49,7 +49,9 @@ def rates(contenders: dict[str, Contender]) -> dict[str, float]:
 
 
 def main() -> None:
-    lines = [("work", "busy programs", "steps/s", "against one thread", "against spinning threads")]
+    lines: list[tuple[str, ...]] = [
+        ("work", "busy programs", "steps/s", "against one thread", "against spinning threads")
+    ]
     for work, (experiment, settings) in WORK.items():
         with contextlib.ExitStack() as stack:
             contenders = {}

@@ -4,7 +4,7 @@ import timeit
 
 import numpy as np
 
-from helm_rllib.exploration.episodic import EpisodicMemory
+from helm_rllib.exploration.episodic_memory import EpisodicMemory
 
 ENTRIES, NEIGHBOURS, QUERIES = 12_000, 10, 50
 

@@ -34,15 +34,13 @@ def running_head(state: Path) -> psutil.Process | None:
 
 def serve(state: Path, port: int) -> None:
     """The head's own process. Unlike `ray start`, `ray.init` sends no report when usage statistics are off."""
-    import ray
-
     from helm_rllib.launch.cluster import local_ray
     from helm_rllib.launch.process import interrupt_once
+    from helm_rllib.launch.ray_internals import publish_address
 
     with interrupt_once(), local_ray(state / "logs", dashboard_port=port), interrupt_once():
         # Without this file a job joins whichever Ray it finds first among the machine's processes.
-        address, temp = ray.get_runtime_context().gcs_address, ray._private.worker.global_worker.node.temp_dir
-        ray._private.utils.write_ray_address(address, temp)
+        publish_address()
         record = {"pid": os.getpid(), "created": psutil.Process().create_time()}
         (state / "starting.json").write_text(json.dumps(record))
         (state / "starting.json").replace(state / "head.json")

@@ -15,7 +15,8 @@ from pydantic.fields import FieldInfo
 
 from helm_rllib.config.fields import Section
 from helm_rllib.config.grids import SweepFile
-from helm_rllib.config.schema import VARIANTS, Experiment
+from helm_rllib.config.schema import Experiment
+from helm_rllib.config.variants import VARIANTS
 
 _HEAD = """# Every key
 

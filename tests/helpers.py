@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 
 import helm_rllib
-from helm_rllib.config.schema import VARIANTS
+from helm_rllib.config.variants import variant_of
 
 ROOT = Path(__file__).parents[1]
 VECTORS = Path(__file__).parent / "vectors"
@@ -46,15 +46,13 @@ def tiny_settings(models, memory="none", exploration="none", env=CUE, algorithm=
         "resources.pool.cache_mb": 1,
         "precision.language_model": "float32",
     }
-    if memory != "none":
-        settings["memory.length"] = 4
-    keys = VARIANTS["memory"][1][memory].model_fields
-    if "language_model" in keys:
-        settings |= {"memory.language_model": models.gpt2, "memory.calibration_steps": 128}
+    keys = variant_of("memory", {"method": memory})[1].model_fields
+    own = {"length": 4, "language_model": models.gpt2, "calibration_steps": 128}
+    settings |= {f"memory.{key}": value for key, value in own.items() if key in keys}
     if "image_encoder" in keys:
         settings["memory.image_encoder"] = models.clip if memory == "shelm" else models.encoder
     encoders = {"image_encoder": models.encoder, "text_encoder": models.clip, "encoder": "helm_small_cnn"}
-    keys = VARIANTS["exploration"][1][exploration].model_fields
+    keys = variant_of("exploration", {"method": exploration})[1].model_fields
     settings |= {f"exploration.{key}": value for key, value in encoders.items() if key in keys}
     return settings
 

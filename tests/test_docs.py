@@ -14,7 +14,8 @@ from docs import keys
 from helm_rllib import load_experiment
 from helm_rllib.cli.app import app
 from helm_rllib.cli.options import experiment_from
-from helm_rllib.config.schema import MODEL_KEYS, VARIANTS
+from helm_rllib.config.schema import MODEL_KEYS
+from helm_rllib.config.variants import VARIANTS
 from helm_rllib.memory.bridge import METHODS
 from helm_rllib.training import api
 from tests.helpers import ROOT, record_of

@@ -10,12 +10,13 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import helm_rllib
 from benchmarks.speed.turns import Clock
-from helm_rllib.networks.images import image_network
+from helm_rllib.networks.cnn import SmallCNN
+from helm_rllib.specs import Entry
 
 
 class OurCnn(BaseFeaturesExtractor):
     def __init__(self, space: Any) -> None:
-        network = image_network("small_cnn", *space.shape[1:])
+        network = SmallCNN(None, Entry("image", (*space.shape[1:], 3)))
         super().__init__(space, network.features)
         self.network = network
 

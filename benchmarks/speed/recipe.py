@@ -16,6 +16,7 @@ import helm_rllib
 from benchmarks.speed.plain_transformer import PlainTransformerXL
 from benchmarks.speed.turns import Clock
 from helm_rllib.agent.policy import Policy, PolicySpec
+from helm_rllib.envs.task import Task
 from helm_rllib.frozen.images import Preprocessing, preprocess, settle_batch_norms
 from helm_rllib.frozen.transformer_xl import WT103, random_weights, token_table
 
@@ -34,7 +35,8 @@ class Recipe:
         self.token_mean, self.token_std = token_table(WT103, weights).moments()
         self.transformer = PlainTransformerXL(WT103, weights, len(self.envs), experiment.memory.length)
         (height, width, _), actions = self.frames[0].shape, self.envs[0].action_space.n
-        self.policy = Policy(PolicySpec(height, width, actions, experiment.policy.encoder, False, 1024))
+        task = Task(height, width, actions, reads_goal=False).spec
+        self.policy = Policy(PolicySpec(task, experiment.policy.encoder, history_width=1024))
         self.optimiser = torch.optim.AdamW(self.policy.parameters(), self.settings.learning_rate)
 
     @torch.no_grad()

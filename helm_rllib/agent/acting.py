@@ -10,13 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from helm_rllib.agent.policy import EVALUATION_EPSILON, Policy, epsilon_greedy, q_values
-from helm_rllib.agent.spec import AgentSpec, in_process_backend, locate_models
+from helm_rllib.agent.policy import Policy
+from helm_rllib.agent.spec import AgentSpec
+from helm_rllib.algorithms.q_learning import EVALUATION_EPSILON, epsilon_greedy, q_values
+from helm_rllib.config.plug_ins import edited_plug_ins, plug_in_records, warn_of_edits
+from helm_rllib.config.schema import ACTING, plug_ins_of
 from helm_rllib.config.values import device_name
 from helm_rllib.envs.task import Task
-from helm_rllib.errors import UserError
-from helm_rllib.storage.checkpoints import newest_checkpoint
-from helm_rllib.storage.run_folder import RunFolder, revisions_in
+from helm_rllib.networks.state import load_into
+from helm_rllib.serving.hosting import in_process_backend
+from helm_rllib.serving.locating import locate_models
+from helm_rllib.storage.run_folder import RunFolder, look_for_plug_ins, revisions_in
 
 
 class TrainedRun:
@@ -25,10 +29,13 @@ class TrainedRun:
     def __init__(self, path: str | os.PathLike[str], device: str = "auto") -> None:
         device = device_name(device)
         folder = RunFolder(path)
-        experiment, record, checkpoint = folder.experiment(), folder.record(), newest_checkpoint(folder.checkpoints)
-        self.record, self.checkpoint = record, checkpoint
+        experiment = folder.experiment()
+        self.record = record = folder.record()
+        self.checkpoint = checkpoint = folder.newest_checkpoint()
         self.status: str = record["status"]
         self.env_steps: int = checkpoint.progress["env_steps"]
+        look_for_plug_ins(record)
+        warn_of_edits(edited_plug_ins(record.get("plug_ins", {}), plug_in_records(plug_ins_of(experiment, ACTING))))
         # The memory limit of training belongs to the machine that trained.
         self.backend = in_process_backend(device, experiment.resources.pool.model_copy(update={"memory_gb": None}))
         models = locate_models(experiment, revisions_in(record), training=False)
@@ -37,24 +44,17 @@ class TrainedRun:
         self.spec.require_same_models(record["models"])
         with torch.random.fork_rng(devices=[]):
             self.policy = Policy(self.spec.policy).eval().requires_grad_(False)
-        try:
-            self.policy.load_state_dict(
-                {name: torch.tensor(array) for name, array in checkpoint.group("policy").items()}
-            )
-        except RuntimeError as error:
-            cause = " ".join(str(error).split())[:300]
-            raise UserError(
-                f"{folder.path}/config.yaml does not fit the checkpoint; undo its edits ({cause})"
-            ) from None
+        load_into(self.policy, checkpoint.group("policy"))
 
 
 class BatchedAgent:
     """The policy and its memory for a fixed number of envs."""
 
     def __init__(self, run: TrainedRun, envs: int) -> None:
-        self._policy, self._task, spec = run.policy, run.spec.task, run.spec
-        self._client = spec.client(run.backend, uuid.uuid4().hex, envs) if spec.models else None
-        self._state = torch.zeros(envs, 2 * spec.policy.lstm_width)
+        self._policy = run.policy
+        self._task = run.spec.task
+        self._client = run.spec.client(run.backend, uuid.uuid4().hex, envs)
+        self._state = torch.zeros(envs, run.policy.state_size)
 
     def logits(self, observations: Sequence[Any], steps: Sequence[int]) -> Tensor:
         """[B, A] for each env's observation and its step number; step 0 forgets the episode before."""
@@ -64,8 +64,7 @@ class BatchedAgent:
         """`logits`, and the values [B, heads]. R2D2's is its best Q, rescaled by h."""
         parts = [self._task.policy_inputs(observation) for observation in observations]
         inputs = {name: torch.from_numpy(np.stack([part[name] for part in parts])) for name in parts[0]}
-        if self._client:
-            inputs["history"] = torch.from_numpy(self._client.step([part["image"] for part in parts], steps).history)
+        inputs |= {name: torch.from_numpy(x) for name, x in self._client.step(parts, steps).inputs.items()}
         inputs["state"] = torch.where(torch.tensor(steps)[:, None] == 0, 0.0, self._state)
         logits, values, state = self._policy.step(inputs)
         self._state = self._state if state is None else state
@@ -75,8 +74,7 @@ class BatchedAgent:
         return epsilon_greedy(logits, torch.tensor([EVALUATION_EPSILON])), best
 
     def close(self) -> None:
-        if self._client:
-            self._client.close()
+        self._client.close()
 
 
 def choose_action(logits: Tensor, generator: np.random.Generator, greedy: bool) -> int:

@@ -1,4 +1,4 @@
-"""The statistics of a frozen memory, fitted once on the frames of a random policy."""
+"""The statistics of frozen models' outputs, fitted once on the frames of a random policy."""
 
 import contextlib
 import logging
@@ -13,50 +13,91 @@ from gymnasium.envs.registration import EnvSpec
 from torch import Tensor
 
 from helm_rllib.agent.spec import AgentSpec
-from helm_rllib.config.schema import AlignedMemorySettings, AttendingMemorySettings, EnvSettings, FrozenMemorySettings
+from helm_rllib.config.memory import AlignedMemorySettings, AttendingMemorySettings, BagSettings, FrozenMemorySettings
+from helm_rllib.config.schema import EnvSettings
 from helm_rllib.envs.task import Task, build_env
 from helm_rllib.errors import UserError
+from helm_rllib.memory.bag import fit_bag
 from helm_rllib.memory.bridge import METHODS, attention_settings, fit_bridge, fit_moments
 from helm_rllib.seeding import Stream, derive_seed
-from helm_rllib.serving.protocol import Backend, ModelInfo, Models
+from helm_rllib.serving.client import FrozenOutputs
+from helm_rllib.serving.protocol import Backend, ModelInfo, Models, ModelSpec
 
 CALIBRATION_ENVS = 16
+_USUAL_STEPS = 2048  # for the policy's features, where the memory asks for none
 
 _Frames = list[tuple[np.ndarray, int]]  # each with its step number
 
 
-def calibrate(spec: AgentSpec, backend: Backend, name: str) -> AgentSpec:
-    """The blueprint with its statistics. These env steps train nothing, and do not count in `env_steps`."""
-    memory, seed = spec.experiment.memory, spec.experiment.seed
-    if not isinstance(memory, FrozenMemorySettings):
-        return spec
-    envs, alignment = CALIBRATION_ENVS, fit_alignment(memory, spec.models, spec.infos, backend)
-    env, count = spec.experiment.env, math.ceil(memory.calibration_steps / envs)
-    played = random_play(env, spec.task, seed, count, spec.env_spec)
-    rollout = [tuple(zip(*moment, strict=True)) for moment in zip(*played, strict=True)]  # (frames, steps) per time
+def needs_calibration(spec: AgentSpec) -> bool:
+    return bool(spec.models.memory_encoder or spec.models.policy_encoder)
 
-    encoder_only = replace(spec, models=Models(bonus_encoder=spec.models.memory_encoder))
-    with contextlib.closing(encoder_only.client(backend, name, envs)) as client:
-        embeddings = [client.step(frames, steps, range(envs)).bonus_embeddings for frames, steps in rollout]
+
+def calibrate(spec: AgentSpec, backend: Backend, name: str) -> AgentSpec:
+    """The spec with its statistics. These env steps train nothing, and do not count in `env_steps`."""
+    if not needs_calibration(spec):
+        return spec
+    memory = spec.experiment.memory
+    play = _RandomPlay(spec, backend, name)
+    statistics: dict[str, np.ndarray] = {}
+    if spec.models.policy_encoder:
+        mean, std = fit_moments(play.embeddings(spec.models.policy_encoder))
+        statistics |= {"features_mean": mean.numpy(), "features_std": std.numpy()}
+    if isinstance(memory, BagSettings):
+        statistics |= fit_bag(play.embeddings(spec.models.memory_encoder).numpy(), memory.components)
+    if isinstance(memory, FrozenMemorySettings):
+        statistics |= _bridge(spec, memory, play, backend)
+        if memory.standardise_history:
+            mean, std = fit_moments(play.histories(statistics))
+            statistics |= {"history_mean": mean.numpy(), "history_std": std.numpy()}
+    return replace(spec, statistics=statistics)
+
+
+class _RandomPlay:
+    """The frames of a random policy, and what the frozen models make of them, as [N, D]."""
+
+    def __init__(self, spec: AgentSpec, backend: Backend, name: str) -> None:
+        self._spec = spec
+        self._backend = backend
+        self._name = name
+        experiment = spec.experiment
+        count = math.ceil(getattr(experiment.memory, "calibration_steps", _USUAL_STEPS) / CALIBRATION_ENVS)
+        played = random_play(experiment.env, spec.task, experiment.seed, count, spec.env_spec)
+        self._moments = list(zip(*played, strict=True))
+
+    def embeddings(self, model: ModelSpec | None) -> Tensor:
+        outputs = self._outputs(Models(bonus_encoder=model), {})
+        return torch.from_numpy(np.concatenate([each.bonus_embeddings for each in outputs]))
+
+    def histories(self, statistics: dict[str, np.ndarray]) -> Tensor:
+        outputs = self._outputs(replace(self._spec.models, bonus_encoder=None, policy_encoder=None), statistics)
+        return torch.from_numpy(np.concatenate([each.inputs["history"] for each in outputs]))
+
+    def _outputs(self, models: Models, statistics: dict[str, np.ndarray]) -> list[FrozenOutputs]:
+        spec = replace(self._spec, models=models, statistics=statistics)
+        with contextlib.closing(spec.client(self._backend, self._name, CALIBRATION_ENVS)) as client:
+            return [
+                client.step([{"image": frame} for frame, _ in moment], [age for _, age in moment], range(len(moment)))
+                for moment in self._moments
+            ]
+
+
+def _bridge(
+    spec: AgentSpec, memory: FrozenMemorySettings, play: _RandomPlay, backend: Backend
+) -> dict[str, np.ndarray]:
+    alignment = fit_alignment(memory, spec.models, spec.infos, backend)
     language = spec.infos["language_model"]
     fitted = fit_bridge(
         METHODS[memory.method],
-        torch.from_numpy(np.array(embeddings)).flatten(0, 1),
+        play.embeddings(spec.models.memory_encoder),
         torch.tensor(language.token_mean),
         torch.tensor(language.token_std),
-        torch.Generator().manual_seed(derive_seed(seed, Stream.BRIDGE)),
+        torch.Generator().manual_seed(derive_seed(spec.experiment.seed, Stream.BRIDGE)),
         alignment,
     )
     if isinstance(memory, AttendingMemorySettings | AlignedMemorySettings):
         fitted |= attention_settings(memory.inverse_temperature, memory.similarity)
-
-    bridged = replace(spec, statistics={key: tensor.numpy() for key, tensor in fitted.items()})
-    if not memory.standardise_history:
-        return bridged
-    with contextlib.closing(bridged.without_bonus().client(backend, name, envs)) as client:
-        histories = [client.step(frames, steps).history for frames, steps in rollout]
-    mean, std = fit_moments(torch.from_numpy(np.array(histories)).flatten(0, 1))
-    return replace(bridged, statistics={**bridged.statistics, "history_mean": mean.numpy(), "history_std": std.numpy()})
+    return {key: tensor.numpy() for key, tensor in fitted.items()}
 
 
 def fit_alignment(

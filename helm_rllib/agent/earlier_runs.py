@@ -3,69 +3,70 @@
 import contextlib
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import torch
 
 from helm_rllib.agent.acting import BatchedAgent, TrainedRun, choose_action
 from helm_rllib.agent.spec import AgentSpec
-from helm_rllib.config.exploration import ShuffledExploration, VisualEpisodic
 from helm_rllib.config.schema import Experiment
-from helm_rllib.envs.goals import word_codes
+from helm_rllib.config.validation import method_class
 from helm_rllib.envs.task import Task, build_env, caption_in
 from helm_rllib.errors import UserError
-from helm_rllib.exploration.shuffled_captions import ShuffledCaptions
-from helm_rllib.exploration.transitions import padded
-from helm_rllib.frozen.weights import seeded_initialisation
-from helm_rllib.networks.distinct import distinct_frames
 from helm_rllib.seeding import Stream, derive_seed
-from helm_rllib.storage.checkpoints import Arrays, newest_checkpoint
+from helm_rllib.storage.checkpoints import Arrays
 from helm_rllib.storage.run_folder import RunFolder
 
 _ENVS = 16
 
 
+def _source_method(experiment: Experiment) -> str | None:
+    """The method that the earlier run must have; None if the experiment takes nothing from one."""
+    if not getattr(experiment.exploration, "source_run", None):
+        return None
+    method: str | None = method_class("exploration", experiment.exploration)[0].source_method
+    return method
+
+
 def check_source_run(experiment: Experiment, task: Task) -> None:
-    exploration = experiment.exploration
-    if not isinstance(exploration, VisualEpisodic | ShuffledExploration) or not exploration.source_run:
+    if (method := _source_method(experiment)) is None:
         return
-    folder, method = RunFolder(exploration.source_run), "ld" if exploration.method == "s_ld" else exploration.method
-    earlier, where = folder.experiment().exploration, f"exploration.source_run {folder.path}"
-    if earlier.method != method:
-        raise UserError(f"{where} was trained with {earlier.method}; {exploration.method} needs a run of {method}")
-    if newest_checkpoint(folder.checkpoints).progress["env_steps"] == 0:
+    ours: Any = experiment.exploration
+    folder = RunFolder(ours.source_run)
+    theirs: Any = folder.experiment().exploration
+    where = f"exploration.source_run {folder.path}"
+    if theirs.method != method:
+        raise UserError(f"{where} was trained with {theirs.method}; {ours.method} needs a run of {method}")
+    if folder.newest_checkpoint().progress["env_steps"] == 0:
         raise UserError(f"{where} has not trained yet; wait for it, or resume it")
-    theirs = Task(**folder.record()["task"])
-    if (theirs.height, theirs.width, theirs.actions) != (task.height, task.width, task.actions):
+    their_task = Task(**folder.record()["task"]).spec
+    if (their_task.frame, their_task.actions) != (task.spec.frame, task.spec.actions):
         raise UserError(f"{where} has other frames or actions than {experiment.env.id}; give a run on a like task")
-    if isinstance(earlier, VisualEpisodic) and earlier.encoder != exploration.encoder:
-        raise UserError(f"{where} has the encoder {earlier.encoder}; set exploration.encoder to that")
+    takes_its_weights = method == ours.method
+    if takes_its_weights and (theirs.encoder, theirs.encoder_settings) != (ours.encoder, ours.encoder_settings):
+        raise UserError(f"{where} has the encoder {theirs.encoder}; set exploration.encoder and its settings to that")
 
 
-def given_arrays(spec: AgentSpec, announce: Callable[[str], object]) -> Arrays:
-    """They are saved with each checkpoint, so the earlier run is needed only at the start."""
-    exploration = spec.experiment.exploration
-    if isinstance(exploration, ShuffledExploration):
-        return _shuffled(spec, exploration, announce)
-    if not isinstance(exploration, VisualEpisodic) or not exploration.source_run:
+@dataclass(frozen=True)
+class _SourceRun:
+    path: str
+    seed: int
+
+    def bonus_arrays(self) -> Arrays:
+        return RunFolder(self.path).newest_checkpoint().group("bonus")
+
+    def visits(self, steps: int) -> tuple[np.ndarray, list[str]]:
+        return visits(TrainedRun(self.path), math.ceil(steps / _ENVS), self.seed)
+
+
+def from_source_run(spec: AgentSpec, announce: Callable[[str], object]) -> Arrays:
+    """What the bonus takes from the earlier run, if it names one."""
+    bonus = spec.new_bonus() if _source_method(spec.experiment) else None
+    if bonus is None:
         return {}
-    bonus = newest_checkpoint(RunFolder(exploration.source_run).checkpoints).group("bonus")
-    return {name: array for name, array in bonus.items() if name.startswith("controllable.")}
-
-
-def _shuffled(spec: AgentSpec, settings: ShuffledExploration, announce: Callable[[str], object]) -> Arrays:
-    seed, task = spec.experiment.seed, spec.task
-    images, texts = visits(TrainedRun(settings.source_run), math.ceil(settings.source_steps / _ENVS), seed)
-    distinct, caption = np.unique(texts, return_inverse=True)
-    table, (frames, frame) = padded([word_codes(str(text)) for text in distinct]), distinct_frames(images)
-    with seeded_initialisation(derive_seed(seed, Stream.SHUFFLE)):
-        shuffled = ShuffledCaptions(settings.encoder, task.height, task.width, *table.shape)
-        distance = shuffled.fit(frames, frame.numpy(), table, caption, torch.randperm(len(table)).numpy())
-    announce(
-        f"shuffled {len(table)} captions over {len(frames):,} distinct frames; their distribution differs from the "
-        f"true one by {distance:.1%} in total variation"
-    )
-    return {f"shuffled.{name}": tensor.numpy() for name, tensor in shuffled.state_dict().items()}
+    seed = spec.experiment.seed
+    return dict(bonus.take_from(_SourceRun(bonus.settings.source_run, seed), seed, announce))
 
 
 def visits(run: TrainedRun, steps: int, seed: int) -> tuple[np.ndarray, list[str]]:

@@ -1,100 +1,114 @@
-"""The trainable network: (image, goal, history or LSTM state) -> action logits and values."""
+"""The trainable network: an encoder per entry, any trained memory, and the heads."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from helm_rllib.networks.distinct import on_distinct, on_rows, unique_ids
-from helm_rllib.networks.images import image_network, initialised
+from helm_rllib.config.memory import CoreSettings
+from helm_rllib.memory.core import build_core, run_core
+from helm_rllib.networks.distinct import on_distinct, unique_ids
+from helm_rllib.networks.encoder import Encoder, build_encoder, encode, encode_rows, initialised
+from helm_rllib.networks.vectors import EmbeddingNetwork
 from helm_rllib.networks.words import SentenceNetwork
+from helm_rllib.specs import Entry, TaskSpec
 
-EVALUATION_EPSILON = 1e-3
 # By encoder: the hidden width of the actor and of the critic, and the gain of their last layers. With a gain near 1
 # the first values are noise the size of a task's reward, and some seeds learn from it never to end an episode.
-_P1_HEADS = (128, 2**0.5), (512, 2**0.5)
-_HEADS = {
-    "small_cnn": ((128, 0.01), (256, 0.01)),
-    "helm_cnn": _P1_HEADS,
-    "helm_small_cnn": _P1_HEADS,
-    "resnet": ((256, 0.01), (256, 1.0)),
-}
+_USUAL_HEADS = (128, 0.01), (256, 0.01)
+_HELM_HEADS = (128, 2**0.5), (512, 2**0.5)
+_HEADS = {"helm_cnn": _HELM_HEADS, "helm_small_cnn": _HELM_HEADS, "resnet": ((256, 0.01), (256, 1.0))}
 
 
 @dataclass(frozen=True)
 class PolicySpec:
-    height: int
-    width: int
-    actions: int
-    encoder: str
-    reads_goal: bool
-    history_width: int = 0
-    lstm_width: int = 0
-    skips_lstm: bool = True  # the heads see the LSTM's inputs too
-    gradient_steps: int = 0  # how far back the LSTM's gradient reaches; 0 for the whole row
+    task: TaskSpec
+    encoder: str = "small_cnn"
+    encoder_settings: Mapping[str, Any] = field(default_factory=dict)
+    core: CoreSettings | None = None
+    frozen_features: int = 0  # the width of a frozen model's embedding of the frame
+    history_width: int = 0  # of a frozen memory
     has_bonus_value: bool = False
     learns_q: bool = False  # the logits are the advantages of a duelling head
 
+    @property
+    def encoded(self) -> dict[str, Entry]:
+        """The inputs that have an encoder."""
+        sees_pixels = self.encoder != "none"
+        entries = {
+            name: entry for name, entry in self.task.observations.items() if sees_pixels or entry.kind != "image"
+        }
+        return entries | ({"features": Entry("vector", (self.frozen_features,))} if self.frozen_features else {})
+
+    @functools.cached_property
+    def inputs(self) -> dict[str, Entry]:
+        """All that the policy reads at a step, and so all that is stored with it."""
+        widths = {"history": self.history_width}
+        if self.core:
+            with torch.random.fork_rng(devices=[]):
+                widths["state"] = Policy(self).state_size
+        return self.encoded | {name: Entry("vector", (width,)) for name, width in widths.items() if width}
+
+    def input_ids(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """`NAME_id` for each of the inputs [N, ...] that tend to repeat: equal rows get equal numbers."""
+        return {f"{name}_id": unique_ids(inputs[name]) for name in self.repeating if name in inputs}
+
+    @property
+    def repeating(self) -> list[str]:
+        return [name for name, entry in self.encoded.items() if entry.kind != "vector"]
+
 
 def _head(inputs: int, outputs: int, hidden: int, gain: float) -> nn.Sequential:
-    first, last = initialised(nn.Linear(inputs, hidden)), initialised(nn.Linear(hidden, outputs), gain)
+    first = initialised(nn.Linear(inputs, hidden))
+    last = initialised(nn.Linear(hidden, outputs), gain)
     return nn.Sequential(first, nn.LayerNorm(hidden, elementwise_affine=False), nn.ReLU(), last)
 
 
-def q_values(advantages: Tensor, values: Tensor) -> Tensor:
-    """[..., A], [..., 1] -> [..., A]."""
-    return values + advantages - advantages.mean(dim=-1, keepdim=True)
-
-
-def epsilon_greedy(advantages: Tensor, epsilons: Tensor) -> Tensor:
-    """The log-probabilities of that policy. [B, A], and [B] or [1] -> [B, A]."""
-    best = nn.functional.one_hot(advantages.argmax(dim=1), actions := advantages.shape[1])
-    return torch.log((1 - epsilons[:, None]) * best + epsilons[:, None] / actions)
-
-
-def input_ids(inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """`image_id` and `goal_id` for inputs [N, ...]: equal rows get equal numbers."""
-    return {f"{name}_id": unique_ids(inputs[name]) for name in ("image", "goal") if name in inputs}
+def _encoder_for(spec: PolicySpec, entry: Entry) -> Encoder:
+    if entry.kind == "image":
+        return build_encoder(spec.encoder, spec.encoder_settings, entry)
+    return SentenceNetwork() if entry.kind == "words" else EmbeddingNetwork(None, entry)
 
 
 class Policy(nn.Module):
     def __init__(self, spec: PolicySpec) -> None:
         super().__init__()
-        self.spec, self.value_heads, (actor, critic) = spec, 1 + spec.has_bonus_value, _HEADS[spec.encoder]
-        self.image = image_network(spec.encoder, spec.height, spec.width)
-        self.goal = SentenceNetwork() if spec.reads_goal else None
-        width = self.image.features + SentenceNetwork.features * spec.reads_goal
-        self.lstm = nn.LSTMCell(width, spec.lstm_width) if spec.lstm_width else None
-        width = width * spec.skips_lstm + spec.history_width + spec.lstm_width
-        self.actor = _head(width, spec.actions, *actor)
+        self.spec = spec
+        self.value_heads = 1 + spec.has_bonus_value
+        self.encoders = {name: _encoder_for(spec, entry) for name, entry in spec.encoded.items()}
+        for name, encoder in self.encoders.items():
+            self.add_module(name, encoder)
+        width = sum(encoder.features for encoder in self.encoders.values())
+        self.core = build_core(spec.core, width) if spec.core else None
+        self.state_size = self.core.state_size if self.core else 0
+        if self.core and spec.core:
+            width = width * spec.core.skip_connection + self.core.features
+        width += spec.history_width
+        actor, (critic_width, critic_gain) = _HEADS.get(spec.encoder, _USUAL_HEADS)
+        self.actor = _head(width, spec.task.actions.n, *actor)
         # Off policy, values that start as noise the size of the reward take long to unlearn.
-        self.critic = _head(width, 1, critic[0], 0.01 if spec.learns_q else critic[1])
-        self.bonus_critic = _head(width, 1, critic[0], 0.01) if spec.has_bonus_value else None
+        self.critic = _head(width, 1, critic_width, 0.01 if spec.learns_q else critic_gain)
+        self.bonus_critic = _head(width, 1, critic_width, 0.01) if spec.has_bonus_value else None
 
     def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Logits [B, T, A], values [B, T, heads], and the LSTM's last state [B, 2H] if there is one.
+        """Logits [B, T, A], values [B, T, heads], and the core's last state [B, S] if there is one.
 
-        Every input is [B, T, ...]: `image`, and as the agent needs them `goal`, `history` and `state` (the LSTM's,
-        from before the step). The LSTM starts from `state` at each row's first step and wherever `restart` is
-        true, and carries its own state otherwise. `image_id` and `goal_id` may mark equal inputs. In place
-        of `image` there may be a table `frames` [U, H, W, 3], into which `image_id` points.
+        Each of `spec.inputs` is [B, T, ...]; `state` is the core's from before the step. The core starts from it at
+        each row's first step and wherever `restart` is true, and carries its own state otherwise. `NAME_id` may mark
+        equal inputs, and in place of NAME there may be a `NAME_table` [U, ...] into which it points.
         """
-        parts = []
-        for name, network in (("image", self.image), ("goal", self.goal)):
-            if name == "image" and "frames" in inputs:
-                rows = inputs["image_id"]
-                parts.append(on_rows(self.image, inputs["frames"], rows.flatten()).unflatten(0, rows.shape))
-            elif network is not None:
-                ids = inputs[f"{name}_id"].flatten() if f"{name}_id" in inputs else None
-                parts.append(on_distinct(network, inputs[name].flatten(0, 1), ids).unflatten(0, inputs[name].shape[:2]))
+        parts = [self._encoded(name, inputs) for name in self.encoders]
         state = None
-        if self.lstm is not None:
+        if self.core and self.spec.core:
             x = torch.cat(parts, dim=-1)
-            outputs, state = _unroll(self.lstm, x, inputs["state"], inputs.get("restart"), self.spec.gradient_steps)
-            parts = [*parts, outputs] if self.spec.skips_lstm else [outputs]
-        features = torch.cat([*parts, inputs["history"]] if "history" in inputs else parts, dim=-1)
+            outputs, state = run_core(self.core, x, inputs["state"], inputs.get("restart"), self.spec.core.length)
+            parts = [*parts, outputs] if self.spec.core.skip_connection else [outputs]
+        features = torch.cat([*parts, inputs["history"]] if self.spec.history_width else parts, dim=-1)
         values = [critic(features) for critic in (self.critic, self.bonus_critic) if critic is not None]
         return self.actor(features), torch.cat(values, dim=-1), state
 
@@ -103,19 +117,22 @@ class Policy(nn.Module):
         logits, values, state = self({name: tensor[:, None] for name, tensor in inputs.items()})
         return logits[:, 0], values[:, 0], state
 
+    @contextlib.contextmanager
+    def acting(self) -> Iterator[None]:
+        """As on a runner: no gradient, no dropout, and BatchNorm's statistics stay as they are."""
+        was_training = self.training
+        self.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self.train(was_training)
 
-def _unroll(cell: nn.LSTMCell, x: Tensor, stored: Tensor, restart: Tensor | None, reach: int) -> tuple[Tensor, Tensor]:
-    """As calling `cell` at each step, but the inputs' part of the gates is one product, and so is its gradient."""
-    state, outputs = stored[:, 0], []
-    for t, gates in enumerate(nn.functional.linear(x, cell.weight_ih, cell.bias_ih + cell.bias_hh).unbind(1)):
-        if reach and t % reach == 0:
-            state = state.detach()
-        if restart is not None:
-            state = torch.where(restart[:, t, None], stored[:, t], state)
-        hidden, memory = state.chunk(2, dim=1)
-        write, keep, content, show = torch.addmm(gates, hidden, cell.weight_hh.T).chunk(4, dim=1)
-        memory = keep.sigmoid() * memory + write.sigmoid() * content.tanh()
-        hidden = show.sigmoid() * memory.tanh()
-        state = torch.cat([hidden, memory], dim=1)
-        outputs.append(hidden)
-    return torch.stack(outputs, dim=1), state
+    def _encoded(self, name: str, inputs: Mapping[str, Tensor]) -> Tensor:
+        encoder = self.encoders[name]
+        ids = inputs.get(f"{name}_id")
+        if ids is not None and f"{name}_table" in inputs:
+            return encode_rows(encoder, inputs[f"{name}_table"], ids.flatten()).unflatten(0, ids.shape)
+        flat_ids = ids.flatten() if ids is not None and encoder.is_rowwise else None
+        features = on_distinct(functools.partial(encode, encoder), inputs[name].flatten(0, 1), flat_ids)
+        return features.unflatten(0, inputs[name].shape[:2])

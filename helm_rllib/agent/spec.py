@@ -1,36 +1,31 @@
 """Everything that an agent is built from, apart from its trained weights."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import psutil
 from gymnasium.envs.registration import EnvSpec
 
 from helm_rllib.agent.policy import PolicySpec
 from helm_rllib.config.algorithms import IMPALASettings, R2D2Settings
-from helm_rllib.config.exploration import Bonus, CaptionEpisodic, Episodic, ImageEpisodic, Lifelong, VisualEpisodic
-from helm_rllib.config.schema import (
-    AlignedMemorySettings,
-    EncoderMemorySettings,
-    Experiment,
-    FrozenMemorySettings,
-    LstmMemory,
-    PoolSettings,
-)
+from helm_rllib.config.exploration import BonusSettings
+from helm_rllib.config.memory import BagSettings, CoreSettings
+from helm_rllib.config.modules import look_in
+from helm_rllib.config.plug_ins import Records, plug_in_records
+from helm_rllib.config.schema import Experiment, plug_ins_of
 from helm_rllib.envs.lookup import find_spec
 from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
-from helm_rllib.exploration.state import BonusSpec
-from helm_rllib.frozen.devices import choose_device, usable_memory
-from helm_rllib.frozen.sources import RANDOM_PREFIX, Use, locate
+from helm_rllib.exploration.base import Bonus
+from helm_rllib.exploration.pipeline import build_bonus
+from helm_rllib.frozen.sources import RANDOM_PREFIX
 from helm_rllib.frozen.weights import same_fingerprint
 from helm_rllib.memory.history import reach
-from helm_rllib.seeding import Stream, derive_seed
 from helm_rllib.serving.client import FrozenClient
-from helm_rllib.serving.protocol import PIXELS, Backend, ModelInfo, Models, ModelSpec, Session
-from helm_rllib.serving.server import FrozenServer, InProcess
+from helm_rllib.serving.locating import locate_models
+from helm_rllib.serving.protocol import Backend, ModelInfo, Models, Session
 
 
 @dataclass(frozen=True)
@@ -38,114 +33,79 @@ class AgentSpec:
     experiment: Experiment
     task: Task
     models: Models
-    infos: dict[str, ModelInfo] = field(default_factory=dict)  # by role
-    statistics: dict[str, np.ndarray] = field(default_factory=dict)  # of the bridge and the history
-    given: dict[str, np.ndarray] = field(default_factory=dict)  # the bonus's parts from an earlier run
+    infos: dict[str, ModelInfo] = field(default_factory=dict)  # by role, once the models have loaded
+    statistics: dict[str, np.ndarray] = field(default_factory=dict)  # of the frozen models' outputs
+    from_source_run: dict[str, np.ndarray] = field(default_factory=dict)  # the bonus's parts from an earlier run
     env_spec: EnvSpec | None = None  # the driver's registration of the env, which another process may lack
+    plug_ins: Records = field(default_factory=dict)
 
-    @property
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Whichever process receives it can then find its plug-ins."""
+        vars(self).update(state)
+        look_in(*(record["folder"] for record in self.plug_ins.values()))
+
+    @functools.cached_property
     def policy(self) -> PolicySpec:
-        task, memory, algorithm = self.task, self.experiment.memory, self.experiment.algorithm
+        experiment, memory = self.experiment, self.experiment.memory
+        history_width = self._width("language_model")
+        if isinstance(memory, BagSettings):
+            history_width = min(memory.components, self._width("memory_encoder"))
         return PolicySpec(
-            task.height,
-            task.width,
-            task.actions,
-            self.experiment.policy.encoder,
-            task.reads_goal,
-            history_width=self.infos["language_model"].width if self.models.language_model else 0,
-            lstm_width=memory.hidden_size if isinstance(memory, LstmMemory) else 0,
-            skips_lstm=not isinstance(memory, LstmMemory) or memory.skip_connection,
-            gradient_steps=memory.length if isinstance(memory, LstmMemory) else 0,
-            has_bonus_value=isinstance(algorithm, IMPALASettings) and isinstance(self.experiment.exploration, Bonus),
-            learns_q=isinstance(algorithm, R2D2Settings),
+            self.task.spec,
+            experiment.policy.encoder,
+            experiment.policy.encoder_settings,
+            core=memory if isinstance(memory, CoreSettings) else None,
+            frozen_features=self._width("policy_encoder"),
+            history_width=history_width,
+            has_bonus_value=isinstance(experiment.algorithm, IMPALASettings) and self.has_bonus,
+            learns_q=isinstance(experiment.algorithm, R2D2Settings),
         )
 
     @property
-    def bonus(self) -> BonusSpec:
-        task, settings = self.task, self.experiment.exploration
-        factor = "pixels" if isinstance(settings, Episodic) and settings.lifelong_factor else None
-        return BonusSpec(
-            task.height,
-            task.width,
-            task.actions,
-            getattr(settings, "encoder", BonusSpec.encoder),
-            derive_seed(self.experiment.seed, Stream.BONUS),
-            controllable=isinstance(settings, VisualEpisodic),
-            lifelong=settings.predicts if isinstance(settings, Lifelong) else factor,
-            given=self.given,
-        )
+    def has_bonus(self) -> bool:
+        return isinstance(self.experiment.exploration, BonusSettings)
+
+    def new_bonus(self) -> Bonus | None:
+        settings = self.experiment.exploration
+        if not isinstance(settings, BonusSettings):
+            return None
+        task = replace(self.task.spec, frozen_features=self._width("bonus_encoder"))
+        return build_bonus(settings, task, self.experiment.seed, self.from_source_run)
 
     def client(self, backend: Backend, name: str, envs: int) -> FrozenClient:
         steps = reach(self.infos["language_model"].layers, self.models.length) if self.models.language_model else 0
-        return FrozenClient(
-            backend, Session(name, replace(self.models, alignment_encoder=None), envs, self.statistics), steps
-        )
-
-    def without_bonus(self) -> "AgentSpec":
-        return replace(self, models=replace(self.models, bonus_encoder=None))
+        session = Session(name, replace(self.models, alignment_encoder=None), envs, self.statistics)
+        return FrozenClient(backend, session, steps)
 
     def model_records(self) -> dict[str, dict[str, Any]]:
         """What `run.json` keeps about the frozen models, by role."""
         return {
             role: {
-                **vars(spec),
-                "random_weights": spec.name.startswith(RANDOM_PREFIX),
+                **vars(model),
+                "random_weights": model.name.startswith(RANDOM_PREFIX),
                 **{key: getattr(self.infos[role], key) for key in ("image_size", "width", "device", "fingerprint")},
             }
-            for role, spec in self.models
+            for role, model in self.models
         }
 
     def require_same_models(self, records: Mapping[str, Mapping[str, Any]]) -> None:
-        for role, spec in self.models:
-            if not same_fingerprint(self.infos[role].fingerprint, records[role]["fingerprint"]):
+        for role, model in self.models:
+            if role not in records or not same_fingerprint(self.infos[role].fingerprint, records[role]["fingerprint"]):
                 raise UserError(
-                    f"{spec.name} no longer has the weights that this run was trained with; restore its files, or "
+                    f"{model.name} no longer has the weights that this run was trained with; restore its files, or "
                     "for random weights install the package versions that run.json lists"
                 )
 
-
-def locate_models(experiment: Experiment, revisions: dict[str, str | None], training: bool = True) -> Models:
-    """The models for training, or for acting alone. One that `revisions` lacks is downloaded, and is added there."""
-    memory, exploration, precision = experiment.memory, experiment.exploration, experiment.precision
-
-    def pinned(name: str, use: Use, precision: str, image_size: int | None = None) -> ModelSpec:
-        if name not in revisions:
-            revisions[name] = locate(name, use=use).revision
-        return ModelSpec(name, revisions[name], precision, image_size, use)
-
-    models = Models()
-    if isinstance(memory, FrozenMemorySettings):
-        encoder = PIXELS
-        if isinstance(memory, EncoderMemorySettings):
-            encoder = pinned(memory.image_encoder, "image", precision.encoder, memory.image_size)
-        language = replace(pinned(memory.language_model, "language", precision.language_model), layers=memory.layers)
-        models = Models(encoder, language, length=memory.length)
-        if training and isinstance(memory, AlignedMemorySettings):
-            if not memory.text_encoder and not locate(encoder.name, encoder.revision).has_text_tower:
-                raise UserError(
-                    f"shelm maps through the image encoder's text tower, and {encoder.name} has none; choose a CLIP, "
-                    "or name the text encoder that was trained with it as memory.text_encoder"
-                )
-            models = replace(models, alignment_encoder=pinned(memory.text_encoder or encoder.name, "text", "float32"))
-    if training and isinstance(exploration, ImageEpisodic):
-        encoder = pinned(exploration.image_encoder, "image", precision.encoder, exploration.image_size)
-        models = replace(models, bonus_encoder=encoder)
-    if training and isinstance(exploration, CaptionEpisodic):
-        models = replace(models, bonus_encoder=pinned(exploration.text_encoder, "text", "float32"))
-    return models
+    def _width(self, role: str) -> int:
+        return self.infos[role].width if getattr(self.models, role) else 0
 
 
 def plan_agent(experiment: Experiment, task: Task, revisions: dict[str, str | None]) -> AgentSpec:
-    """A blueprint whose models are fetched but not loaded. An id that names its module needs no registration sent."""
-    spec = None if ":" in experiment.env.id else find_spec(experiment.env.id)
-    return AgentSpec(experiment, task, locate_models(experiment, revisions), env_spec=spec)
-
-
-def build_server(device_setting: str, pool: PoolSettings, host_bytes: int, gpu_share: float = 1.0) -> FrozenServer:
-    device = choose_device(device_setting)
-    limit = int(pool.memory_gb * 1e9) if pool.memory_gb else usable_memory(device, host_bytes, gpu_share)
-    return FrozenServer(device, limit, int(pool.cache_mb * 1e6))
-
-
-def in_process_backend(device_setting: str, pool: PoolSettings) -> InProcess:
-    return InProcess(build_server(device_setting, pool, psutil.virtual_memory().available))
+    """Its models are fetched but not loaded. An id that names its module needs no registration sent."""
+    return AgentSpec(
+        experiment,
+        task,
+        locate_models(experiment, revisions),
+        env_spec=None if ":" in experiment.env.id else find_spec(experiment.env.id),
+        plug_ins=plug_in_records(plug_ins_of(experiment)),
+    )

@@ -1,9 +1,22 @@
-"""R2D2's errors and priorities."""
+"""R2D2's policy, errors and priorities."""
 
 import torch
 from torch import Tensor
 
-_EPSILON = 1e-3
+EVALUATION_EPSILON = 1e-3
+_EPSILON = 1e-3  # of the value rescaling
+
+
+def q_values(advantages: Tensor, values: Tensor) -> Tensor:
+    """[..., A], [..., 1] -> [..., A]."""
+    return values + advantages - advantages.mean(dim=-1, keepdim=True)
+
+
+def epsilon_greedy(advantages: Tensor, epsilons: Tensor) -> Tensor:
+    """The log-probabilities of that policy. [B, A], and [B] or [1] -> [B, A]."""
+    actions = advantages.shape[1]
+    best = torch.nn.functional.one_hot(advantages.argmax(dim=1), actions)
+    return torch.log((1 - epsilons[:, None]) * best + epsilons[:, None] / actions)
 
 
 def squash(x: Tensor) -> Tensor:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from helm_rllib.agent.calibration import fit_alignment
-from helm_rllib.agent.spec import in_process_backend, locate_models
-from helm_rllib.config.schema import AlignedMemorySettings, Experiment, FrozenMemorySettings
+from helm_rllib.config.memory import AlignedMemorySettings, FrozenMemorySettings
+from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.devices import choose_device
 from helm_rllib.frozen.images import grey_pixels
@@ -20,6 +20,8 @@ from helm_rllib.frozen.sources import locate
 from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.memory.bridge import METHODS, apply_bridge, attention_weights, fit_bridge, similarities
 from helm_rllib.seeding import Stream, derive_seed
+from helm_rllib.serving.hosting import in_process_backend
+from helm_rllib.serving.locating import locate_models
 from helm_rllib.serving.protocol import PIXELS
 
 CURVE = (1, 3, 10, 30, 100, 300, 500, 1000, 3000, 5000, 10_000, 30_000, 100_000)
@@ -89,7 +91,7 @@ def probe(experiment: Experiment, pair: np.ndarray, reference: np.ndarray, draws
     """The two frames [2, H, W, 3] under each method, with the experiment's models and `reference`'s statistics."""
     memory = experiment.memory
     if not isinstance(memory, FrozenMemorySettings):
-        raise UserError(f"memory.method {memory.method} has no frozen models; add --set memory.method=helm_v2")
+        raise UserError(f"memory.method {memory.method} has no language model; add --set memory.method=helm_v2")
     models = locate_models(experiment, {})
     assert models.language_model and models.memory_encoder
     spec, frames = models.memory_encoder, torch.from_numpy(np.concatenate([pair, reference]))
@@ -125,7 +127,7 @@ def probe(experiment: Experiment, pair: np.ndarray, reference: np.ndarray, draws
         add_plain_and_attending("rand_ortho", None, prober.bridged("rand_ortho", embedded))
         if isinstance(memory, AlignedMemorySettings):
             backend = in_process_backend(experiment.resources.device, experiment.resources.pool)
-            models = replace(models, bonus_encoder=None)
+            models = replace(models, bonus_encoder=None, policy_encoder=None)
             alignment = fit_alignment(memory, models, backend.describe(models, 0), backend)
             add_plain_and_attending(
                 "shelm", "shelm" if own_beta else None, prober.bridged("shelm", embedded, alignment)

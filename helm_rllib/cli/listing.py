@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from helm_rllib.config.loading import packaged_experiments
-from helm_rllib.config.schema import VARIANTS
+from helm_rllib.config.variants import VARIANTS
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.sources import BUILT_IN
 

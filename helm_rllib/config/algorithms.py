@@ -4,13 +4,13 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from helm_rllib.config.fields import AboveZero, Fraction, LearningRate, NonNegative, Positive, Section
+from helm_rllib.config.fields import AboveZero, Fraction, LearningRate, NonNegative, Positive, Variant
 from helm_rllib.config.values import Count, Number, one_of
 
 Steps = Annotated[Positive, Field(le=100_000)]
 
 
-class AlgorithmSettings(Section):
+class AlgorithmSettings(Variant):
     name: str
     learning_rate: LearningRate = 3e-4
     """Of AdamW."""
@@ -78,7 +78,8 @@ class R2D2Settings(AlgorithmSettings):
     overlap: Annotated[Count, Field(ge=0)] | None = None
     """Of consecutive sequences. If unset, half of one."""
     burn_in: Annotated[Count, Field(ge=0, le=100_000)] = 20
-    """Earlier steps that both networks run over, from the stored state, without gradient. Only `lstm` needs it."""
+    """Earlier steps that both networks run over, from the stored state, without gradient. Only a trained memory needs
+    it."""
     n_step: Annotated[Positive, Field(le=1000)] = 5
     """Rewards in a target."""
     replay_steps: Positive = 500_000

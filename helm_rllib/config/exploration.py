@@ -2,10 +2,12 @@
 
 from typing import Annotated, ClassVar
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from helm_rllib.config.fields import (
     AboveZero,
+    AnyMapping,
+    Fraction,
     ImageSize,
     LearningRate,
     NetworkName,
@@ -13,62 +15,90 @@ from helm_rllib.config.fields import (
     Positive,
     Section,
     Text,
+    Variant,
 )
-from helm_rllib.config.values import Count, one_of
+from helm_rllib.config.values import Count, Number, one_of
+
+Width = Annotated[Positive, Field(le=1024)]
 
 
-class Exploration(Section):
+class ExplorationSettings(Variant):
     method: str = "none"
     reads: ClassVar[str | None] = None  # the entry of the env's `info` that it needs
 
 
-class Bonus(Exploration):
+class BonusSettings(ExplorationSettings):
+    implementation: ClassVar[str]
     bonus_scale: NonNegative = 0.01
     """The learner trains on the reward plus this times the bonus."""
     decay_steps: Positive | None = None
     """The scale falls in a straight line to 0 at this step."""
     normalise: bool = False
-    """Standardise by a rolling mean and deviation, in which the past weighs as 10,000 steps at most."""
+    """Standardise by a rolling mean and deviation, in which the past weighs as 10,000 steps at most. `e3b`, `noveld`
+    and `etd` are normalised [as in their papers](exploration.md#rival-bonuses)."""
     only_bonus: bool = False
     """Train on the bonus alone. The task's return is still logged."""
 
 
-class Episodic(Bonus):
-    stride: Positive = 8
+class StridedBonusSettings(BonusSettings):
+    stride: Positive = 1
     """Every so many steps a state is scored and stored. The bonus is 0 between, also when normalised."""
+
+
+class PlugInBonusSettings(StridedBonusSettings):
+    model_config = ConfigDict(extra="allow")
+
+
+class WithNetworks(Section):
+    encoder: NetworkName = "resnet"
+    """The image network within the networks that the bonus trains, or [your own](extending.md#an-encoder)."""
+    encoder_settings: AnyMapping = Field(default_factory=dict)
+    """The settings of an encoder of your own."""
+    learning_rate: LearningRate = 5e-4
+    """Adam's step size for the networks that the bonus trains."""
+
+
+class NGUSettings(WithNetworks, StridedBonusSettings):
+    stride: Positive = 8
     neighbours: Annotated[Positive, Field(le=1000)] = 10
     """How many of the nearest stored states count."""
     capacity: Positive = 12_000
-    """Of an episode's memory. The oldest state goes first."""
+    """How many states an episode's memory holds. The oldest goes first."""
     lifelong_factor: bool = False
     """NGU's full form: multiply by min(max(1 + z, 1), 5), for the standardised error z of `vis_rnd`."""
-    encoder: NetworkName = "resnet"
-    """Of the networks that the bonus trains, if it has any."""
-    learning_rate: LearningRate = 5e-4
-    """Of the networks that the bonus trains, if it has any."""
+
+    def idle_keys(self) -> list[str]:
+        return [] if self.lifelong_factor else list(WithNetworks.model_fields)
 
 
-class VisualEpisodic(Episodic):
+class VisualNGUSettings(NGUSettings):
+    implementation = "helm_rllib.exploration.ngu:ControllableNGU"
     stride: Positive = 1
     source_run: Text | None = None
     """Freeze the embedding that this earlier run learned (P2, appendix B)."""
 
+    def idle_keys(self) -> list[str]:
+        return []
 
-class CaptionEpisodic(Episodic):
+
+class CaptionNGUSettings(NGUSettings):
+    implementation = "helm_rllib.exploration.ngu:NGU"
     reads = "caption"
     bonus_scale: NonNegative = 0.1
     text_encoder: Text = "google-bert/bert-base-uncased"
     """A [frozen model](models.md)."""
 
 
-class ImageEpisodic(Episodic):
+class ImageNGUSettings(NGUSettings):
+    implementation = "helm_rllib.exploration.ngu:NGU"
     image_encoder: Text = "clip-vit-l-14"
     """A [frozen model](models.md)."""
     image_size: ImageSize = None
     """The side of the encoder's input. If unset, the model's own."""
 
 
-class PositionEpisodic(Episodic):
+class PositionNGUSettings(NGUSettings):
+    implementation = "helm_rllib.exploration.ngu:PositionNGU"
     reads = "position"
     stride: Positive = 1
     representation: Annotated[str, one_of("continuous", "discrete")] = "continuous"
@@ -76,60 +106,88 @@ class PositionEpisodic(Episodic):
     bin_size: AboveZero = 1.0
     """The side of such a bin."""
 
-    @property
-    def is_discrete(self) -> bool:
-        return self.representation == "discrete"
+    def idle_keys(self) -> list[str]:
+        return super().idle_keys() + (["bin_size"] if self.representation == "continuous" else [])
 
 
-class Lifelong(Bonus):
-    predicts: ClassVar[str]
-    normalise: bool = True
-    learning_rate: LearningRate
-    """Of the predictor."""
-
-
-class VisualLifelong(Lifelong):
-    predicts = "pixels"
+class VisualRNDSettings(WithNetworks, BonusSettings):
+    implementation = "helm_rllib.exploration.rnd:VisualRND"
     bonus_scale: NonNegative = 1.4e-4
+    normalise: bool = True
     learning_rate: LearningRate = 1.2e-3
-    encoder: NetworkName = "resnet"
-    """Of the bonus's networks."""
 
 
-class CaptionLifelong(Lifelong):
-    predicts, reads = "words", "caption"
+class CaptionRNDSettings(BonusSettings):
+    implementation = "helm_rllib.exploration.rnd:CaptionRND"
+    reads = "caption"
     bonus_scale: NonNegative = 3.2e-6
+    normalise: bool = True
     learning_rate: LearningRate = 5.3e-4
+    """Adam's step size for the networks that the bonus trains."""
 
 
-class CaptioningExploration(Lifelong):
-    predicts, reads = "captions", "caption"
+class LDSettings(WithNetworks, BonusSettings):
+    implementation = "helm_rllib.exploration.ld:LD"
+    reads = "caption"
     bonus_scale: NonNegative = 1.1e-5
+    normalise: bool = True
     learning_rate: LearningRate = 1.7e-3
-    encoder: NetworkName = "resnet"
-    """Of the bonus's networks."""
 
 
-class ShuffledExploration(Lifelong):
-    predicts = "captions"
+class ShuffledLDSettings(WithNetworks, BonusSettings):
+    implementation = "helm_rllib.exploration.shuffled_ld:ShuffledLD"
     bonus_scale: NonNegative = 1.4e-6
+    normalise: bool = True
     learning_rate: LearningRate = 1.8e-4
-    encoder: NetworkName = "resnet"
-    """Of the bonus's networks."""
     source_run: Text
     """A finished `ld` run, whose policy gives the captions' frequencies."""
     source_steps: Annotated[Count, Field(ge=16, le=200_000)] = 20_000
     """How many steps that policy plays."""
 
 
-METHODS: dict[str, type[Section]] = {
-    "none": Exploration,
-    "vis_ngu": VisualEpisodic,
-    "lang_ngu": CaptionEpisodic,
-    "lse_ngu": ImageEpisodic,
-    "ground_truth_ngu": PositionEpisodic,
-    "vis_rnd": VisualLifelong,
-    "lang_rnd": CaptionLifelong,
-    "ld": CaptioningExploration,
-    "s_ld": ShuffledExploration,
+class RivalSettings(WithNetworks, BonusSettings):
+    encoder: NetworkName = "small_cnn"
+    learning_rate: LearningRate = 3e-4
+
+
+class E3BSettings(RivalSettings):
+    implementation = "helm_rllib.exploration.e3b:E3B"
+    normalise: bool = True
+    embedding_size: Width = 64
+    """The width of the embedding that the bonus learns."""
+    ridge: AboveZero = 0.1
+    """An episode's covariance starts as this times the identity."""
+
+
+class NovelDSettings(RivalSettings):
+    implementation = "helm_rllib.exploration.noveld:NovelD"
+    bonus_scale: NonNegative = 0.05
+    previous_share: Fraction = 0.5
+    """This share of the last state's novelty is taken off the new state's."""
+
+
+class ETDSettings(RivalSettings):
+    implementation = "helm_rllib.exploration.etd:ETD"
+    normalise: bool = True
+    embedding_size: Annotated[Width, Field(multiple_of=2)] = 64
+    """The width of the embedding that the bonus learns."""
+    pair_discount: Annotated[Number, Field(gt=0, lt=1)] = 0.99
+    """The chance that a training pair lies k steps apart falls as this to the power k."""
+    capacity: Positive = 2000
+    """How many states an episode's memory holds. The oldest goes first."""
+
+
+METHODS: dict[str, type[Variant]] = {
+    "none": ExplorationSettings,
+    "vis_ngu": VisualNGUSettings,
+    "lang_ngu": CaptionNGUSettings,
+    "lse_ngu": ImageNGUSettings,
+    "ground_truth_ngu": PositionNGUSettings,
+    "vis_rnd": VisualRNDSettings,
+    "lang_rnd": CaptionRNDSettings,
+    "ld": LDSettings,
+    "s_ld": ShuffledLDSettings,
+    "e3b": E3BSettings,
+    "noveld": NovelDSettings,
+    "etd": ETDSettings,
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from helm_rllib.config.overrides import apply_overrides
-from helm_rllib.config.schema import variant_of
+from helm_rllib.config.variants import variant_of
 from helm_rllib.config.yaml_reader import read_file, read_text
 
 _FOLDER = Path(__file__).parents[1] / "experiments" / "p2"

@@ -1,19 +1,20 @@
 """Sweep files, and the trials that their grids expand to."""
 
+import contextlib
 import fnmatch
 import itertools
 import json
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from helm_rllib.config.fields import Positive, Section, Text
+from helm_rllib.config.fields import AnyMapping, Positive, Section, Text
 from helm_rllib.config.idle_keys import value_at, without_unused
 from helm_rllib.config.loading import (
     anchor_model_folders,
@@ -22,15 +23,13 @@ from helm_rllib.config.loading import (
     read_experiment,
     resolve,
 )
+from helm_rllib.config.modules import look_in
 from helm_rllib.config.overrides import flatten
-from helm_rllib.config.schema import (
-    VARIANTS,
-    AnyMapping,
-    Experiment,
-    variant_of,
-)
+from helm_rllib.config.plug_ins import find_class, is_plug_in
+from helm_rllib.config.schema import Experiment
 from helm_rllib.config.validation import validate
 from helm_rllib.config.values import Number, one_of
+from helm_rllib.config.variants import VARIANTS, keys_of_variants, variant_of
 from helm_rllib.config.yaml_reader import Document, read_file
 from helm_rllib.errors import UserError
 
@@ -89,15 +88,23 @@ def load_grid(file: str | os.PathLike[str]) -> Grid:
     sweep: SweepFile = validate(SweepFile, document.data, "", document.where)
     bases = {name: read_experiment(name, path.parent) for name in _base_names(sweep.base, document)}
     axes = _axes(sweep.grid, len(bases), document)
+    look_in(path.parent)
+
+    fixed = flatten(sweep.set)
+    points = [
+        (name, base, flatten(dict(zip(axes, values, strict=True))))
+        for (name, base), *values in itertools.product(bases.items(), *axes.values())
+    ]
+    if both := {key for _, _, point in points for key in point} & fixed.keys():
+        raise UserError(f"{document.where('set')}: {min(both)} is in both `set` and `grid`; keep one")
+    own_keys = [_keys_of_its_methods(overridden_data(base, fixed | point)) for _, base, point in points]
+    method_keys = {f"{section}.{key}" for section in VARIANTS for key in keys_of_variants(section)}.union(*own_keys)
 
     trials: dict[str, tuple[dict[str, Any], Experiment]] = {}
     used_by_key: dict[str, bool] = {}
-    for (name, base), *values in itertools.product(bases.items(), *axes.values()):
-        point = flatten(dict(zip(axes, values, strict=True)))
-        if both := point.keys() & (fixed := flatten(sweep.set)).keys():
-            raise UserError(f"{document.where('set')}: {min(both)} is in both `set` and `grid`; keep one")
+    for (name, base, point), own in zip(points, own_keys, strict=True):
         overrides = fixed | point
-        lacking = _keys_of_other_methods(overridden_data(base, overrides), overrides)
+        lacking = (method_keys - own) & overrides.keys()
         used_by_key |= {key: used_by_key.get(key, False) or key not in lacking for key in overrides}
         kept = anchor_model_folders({key: value for key, value in overrides.items() if key not in lacking}, path.parent)
         experiment, unused = without_unused(resolve(base, kept, f"{path}, in the trial {_label(point)[:200]}"))
@@ -149,17 +156,21 @@ def _axes(grid: Mapping[str, Any], bases: int, document: Document) -> dict[str, 
     return axes
 
 
-def _keys_of_other_methods(data: Mapping[str, Any], keys: Iterable[str]) -> set[str]:
-    """Those of `keys` that exist, but not for the methods that `data` picks."""
-    lacking = set()
-    for section, (_, variants) in VARIANTS.items():
+def _keys_of_its_methods(data: Mapping[str, Any]) -> set[str]:
+    """The dotted keys of the methods and encoders that `data` picks. Validation reports a name that is wrong."""
+    keys = set()
+    for section in VARIANTS:
         try:
-            _, chosen = variant_of(section, data.get(section) or {})
-        except (ValueError, TypeError):
-            continue  # validation reports it
-        others = {name for variant in variants.values() for name in variant.model_fields} - set(chosen.model_fields)
-        lacking |= {f"{section}.{name}" for name in others} & set(keys)
-    return lacking
+            names = list(variant_of(section, data.get(section) or {})[1].model_fields)
+        except (ValueError, TypeError, AttributeError):
+            names = keys_of_variants(section)
+        keys |= {f"{section}.{name}" for name in names}
+    for section in ("policy", "exploration"):
+        with contextlib.suppress(ValueError, TypeError, KeyError):
+            if is_plug_in(encoder := data[section]["encoder"]):
+                names = list(find_class(encoder, "Encoder").Settings.model_fields)
+                keys |= {f"{section}.encoder_settings.{name}" for name in names}
+    return keys
 
 
 def _label(settings: Mapping[str, Any]) -> str:

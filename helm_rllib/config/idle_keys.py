@@ -3,19 +3,10 @@
 from typing import Any
 
 from helm_rllib.config.algorithms import R2D2Settings
-from helm_rllib.config.exploration import Episodic, PositionEpisodic, VisualEpisodic
 from helm_rllib.config.fields import Section
 from helm_rllib.config.loading import read_experiment, resolve
-from helm_rllib.config.schema import (
-    AlignedMemorySettings,
-    Experiment,
-    FrozenMemorySettings,
-    LstmMemory,
-    PoolSettings,
-    PrecisionSettings,
-    ResourcesSettings,
-    model_names,
-)
+from helm_rllib.config.memory import CoreSettings, FrozenMemorySettings
+from helm_rllib.config.schema import Experiment, PoolSettings, PrecisionSettings, ResourcesSettings, model_names
 
 
 def without_unused(experiment: Experiment) -> tuple[Experiment, tuple[str, ...]]:
@@ -23,7 +14,9 @@ def without_unused(experiment: Experiment) -> tuple[Experiment, tuple[str, ...]]
     defaults: dict[str, Any] = {}
     if not isinstance(experiment.memory, FrozenMemorySettings):
         defaults["precision.language_model"] = PrecisionSettings().language_model
-    if not any(hasattr(section, "image_encoder") for section in (experiment.memory, experiment.exploration)):
+    if not any(
+        getattr(getattr(experiment, name), "image_encoder", None) for name in ("policy", "memory", "exploration")
+    ):
         defaults["precision.encoder"] = PrecisionSettings().encoder
     if not model_names(experiment):
         defaults["resources.device"] = ResourcesSettings().device
@@ -40,23 +33,17 @@ def without_unused(experiment: Experiment) -> tuple[Experiment, tuple[str, ...]]
 
 def _idle_keys(experiment: Experiment) -> list[str]:
     """Those that a method has, but uses only together with another setting."""
-    algorithm, memory, exploration, keys = experiment.algorithm, experiment.memory, experiment.exploration, []
-    if isinstance(algorithm, R2D2Settings) and not isinstance(memory, LstmMemory):
+    keys = [f"{name}.{key}" for name in ("memory", "exploration") for key in getattr(experiment, name).idle_keys()]
+    if isinstance(experiment.algorithm, R2D2Settings) and not isinstance(experiment.memory, CoreSettings):
         keys.append("algorithm.burn_in")
-    if isinstance(memory, AlignedMemorySettings) and memory.inverse_temperature is None:
-        keys.append("memory.similarity")
-    if isinstance(exploration, Episodic) and not (
-        exploration.lifelong_factor or isinstance(exploration, VisualEpisodic)
-    ):
-        keys += ["exploration.encoder", "exploration.learning_rate"]
-    if isinstance(exploration, PositionEpisodic) and exploration.representation == "continuous":
-        keys.append("exploration.bin_size")
+    if not experiment.policy.image_encoder:
+        keys.append("policy.image_size")
     return keys
 
 
 def _default_of(experiment: Experiment, key: str) -> Any:
     section, _, name = key.partition(".")
-    return type(getattr(experiment, section)).model_fields[name].default
+    return type(getattr(experiment, section)).model_fields[name].get_default(call_default_factory=True)
 
 
 def value_at(experiment: Experiment, key: str) -> Any:

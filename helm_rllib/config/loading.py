@@ -8,6 +8,7 @@ from typing import Any
 
 from helm_rllib.config.exploration_paper import exploration_paper_experiment, exploration_paper_summaries
 from helm_rllib.config.memory_paper import memory_paper_experiment, memory_paper_summaries
+from helm_rllib.config.modules import look_in
 from helm_rllib.config.overrides import apply_overrides, flatten
 from helm_rllib.config.schema import MODEL_KEYS, Experiment
 from helm_rllib.config.validation import validate_experiment
@@ -51,6 +52,7 @@ def read_experiment(experiment: ExperimentLike, folder: Path = Path()) -> Docume
         raise UserError(f"{path} holds no `key: value` lines; `helm-rllib show quickstart` prints an example")
     if "grid" in document.data:
         raise UserError(f"{path} is a sweep, since it has a grid; run it with `helm-rllib sweep`")
+    look_in(path.parent)
     return replace(document, data=anchor_model_folders(document.data, path.parent))
 
 
@@ -72,6 +74,14 @@ def resolve(document: Document, overrides: Mapping[str, Any], overrides_source: 
         )
 
     return validate_experiment(data, locate)
+
+
+def saved_experiment(path: Path) -> Experiment:
+    """A run's `config.yaml`. Reading it imports nothing of the user's."""
+    document = read_file(path)
+    if not isinstance(document.data, dict):
+        raise UserError(f"{path} holds no `key: value` lines; restore it from a copy")
+    return validate_experiment(anchor_model_folders(document.data, path.parent), document.where, imports=False)
 
 
 def experiment_yaml(experiment: Experiment) -> str:

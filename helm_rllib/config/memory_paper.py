@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from helm_rllib.config.memory import CoreSettings, EncoderMemorySettings, FrozenMemorySettings
 from helm_rllib.config.overrides import apply_overrides
-from helm_rllib.config.schema import variant_of
+from helm_rllib.config.variants import variant_of
 from helm_rllib.config.yaml_reader import read_file
 
 _FOLDER = Path(__file__).parents[1] / "experiments" / "p1"
@@ -31,10 +32,11 @@ def memory_paper_experiment(name: str, overrides: Mapping[str, Any]) -> dict[str
     """The task's settings for the memory method that the dotted `overrides` choose. It does not apply them."""
     settings, tuned = _files()
     try:
-        method, _ = variant_of("memory", {"method": overrides.get("memory.method", "helm_v2")})
+        method, kind = variant_of("memory", {"method": overrides.get("memory.method", "helm_v2")})
     except ValueError:
-        method = "helm_v2"  # validation reports the wrong name
-    row, task = tuned[name, _TUNED_AS.get(method, "helm_v2")], dict(settings["tasks"][name])
+        method, kind = "helm_v2", EncoderMemorySettings  # validation reports the wrong name
+    is_trained = issubclass(kind, CoreSettings)
+    row, task = tuned[name, _TUNED_AS.get("lstm" if is_trained else method, "helm_v2")], dict(settings["tasks"][name])
     length = task.pop("memory.length")
     if any(key.startswith("env.") or key == "env" for key in overrides.keys() - {"env.return_range"}):
         if overrides.get("env.id", task["env.id"]) != task["env.id"]:
@@ -46,9 +48,9 @@ def memory_paper_experiment(name: str, overrides: Mapping[str, Any]) -> dict[str
     }
     if row["entropy_decay"] == "linear":
         changes["algorithm.final_entropy_coefficient"] = _FINAL_ENTROPY_COEFFICIENT
-    if method == "lstm":
+    if is_trained:
         rollout = overrides.get("algorithm.rollout_length", row["rollout_length"])
         changes |= {"memory.length": rollout, "memory.skip_connection": False, "policy.encoder": "helm_small_cnn"}
-    elif method != "none":
+    elif issubclass(kind, FrozenMemorySettings):
         changes |= {"memory.length": length, "memory.standardise_history": False}
     return apply_overrides(settings["shared"], task | changes)

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from helm_rllib.config.schema import VARIANTS, variant_of
+from helm_rllib.config.variants import VARIANTS, keys_of_variants, variant_of
 from helm_rllib.config.yaml_reader import MAX_DEPTH, read_text
 from helm_rllib.errors import UserError
 
@@ -47,6 +47,10 @@ def apply_overrides(data: Mapping[str, Any], overrides: Mapping[str, Any]) -> di
     for section, (selector, _) in VARIANTS.items():
         if f"{section}.{selector}" in flat and isinstance(result.get(section), dict):
             result[section] = _switch_variant(section, result[section], flat[f"{section}.{selector}"])
+    for section in ("policy", "exploration"):
+        own, encoder = result.get(section), flat.get(f"{section}.encoder")
+        if isinstance(own, dict) and encoder and own.get("encoder", encoder) != encoder:
+            result[section] = {key: value for key, value in own.items() if key != "encoder_settings"}
     for key in sorted(flat, key=lambda key: key.count(".")):
         *parents, leaf = key.split(".")
         node = result
@@ -71,7 +75,7 @@ def _switch_variant(section: str, data: dict[str, Any], choice: Any) -> dict[str
     # A section that names no variant and is not valid as the default one was written for the variant to come.
     if new_name == old_name or (VARIANTS[section][0] not in data and data.keys() - old.model_fields.keys()):
         return data
-    every_key = {key for variant in VARIANTS[section][1].values() for key in variant.model_fields}
+    every_key = keys_of_variants(section, also=[old])
     # A key that no variant has stays, so that a misspelling in the file is still reported.
     return {
         key: value

@@ -1,15 +1,27 @@
 """The experiment schema. A method's defaults are its paper's; `docs/keys.md` is made of the docstrings."""
 
 import json
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
-from helm_rllib.config import exploration
 from helm_rllib.config.algorithms import AlgorithmSettings, IMPALASettings, PPOSettings, R2D2Settings
-from helm_rllib.config.exploration import Exploration
-from helm_rllib.config.fields import ImageSize, NetworkName, NonNegative, Positive, Section, Text
-from helm_rllib.config.values import Count, Number, match_name, one_of, parse_number
+from helm_rllib.config.exploration import ExplorationSettings
+from helm_rllib.config.fields import (
+    EMPTY_IS_A_MAPPING,
+    ENCODERS,
+    AnyMapping,
+    ImageSize,
+    NonNegative,
+    Positive,
+    Section,
+    Text,
+    one_of_or_a_class,
+)
+from helm_rllib.config.memory import BagSettings, CoreSettings, FrozenMemorySettings, MemorySettings
+from helm_rllib.config.plug_ins import Role, is_plug_in
+from helm_rllib.config.values import Count, Number, one_of, parse_number
 
 
 def _plain_json(value: dict[str, Any]) -> dict[str, Any]:
@@ -44,12 +56,8 @@ def _rising_pair(value: Any) -> Any:
     return [parse_number(number) for number in value]
 
 
-_EMPTY_IS_A_MAPPING = BeforeValidator(lambda value: {} if value is None else value)
-AnyMapping = Annotated[dict[str, Any], _EMPTY_IS_A_MAPPING]
-CustomResources = Annotated[dict[Text, Number], _EMPTY_IS_A_MAPPING, AfterValidator(_custom_resources)]
+CustomResources = Annotated[dict[Text, Number], EMPTY_IS_A_MAPPING, AfterValidator(_custom_resources)]
 GpuShare = Annotated[Literal["auto"] | float, BeforeValidator(_gpu_share)]
-InverseTemperature = Annotated[Number, Field(gt=0, le=10**9)]
-Similarity = Annotated[str, one_of("cosine", "dot")]
 PrecisionName = Annotated[str, one_of("float32", "bfloat16", "float16", "int8")]
 
 
@@ -71,67 +79,16 @@ class EnvSettings(Section):
 
 
 class PolicySettings(Section):
-    encoder: NetworkName = "small_cnn"
-    """The trainable network. `small_cnn` is 32-64-256 with LayerNorm, `helm_cnn` (64-128-1024) and `helm_small_cnn`
-    (16-32-256) are P1's, and `resnet` is P2's."""
-
-
-class NoMemorySettings(Section):
-    method: str = "none"
-
-
-class LstmMemory(Section):
-    method: str = "lstm"
-    hidden_size: Annotated[Positive, Field(le=8192)] = 256
-    """The LSTM's width."""
-    length: Annotated[Positive, Field(le=8192)] = 32
-    """Steps that a gradient reaches back."""
-    skip_connection: bool = True
-    """The heads also see the LSTM's inputs."""
-
-
-class FrozenMemorySettings(Section):
-    method: str
-    language_model: Text = "transfo-xl-wt103"
-    """A [frozen model](models.md)."""
-    length: Annotated[Positive, Field(le=8192)] = 256
-    """Steps attended to, the current one included."""
-    layers: Positive | None = None
-    """Use only the language model's first so many layers. Any final normalisation still follows them."""
-    calibration_steps: Annotated[Count, Field(ge=16, le=100_000)] = 2048
-    """Random-policy frames for the statistics. They train nothing, and do not count in `env_steps`."""
-    standardise_history: bool = True
-    """Standardise the language model's output per feature."""
-
-
-class EncoderMemorySettings(FrozenMemorySettings):
-    image_encoder: Text = "clip-rn50"
-    """A [frozen model](models.md)."""
+    encoder: Annotated[str, one_of_or_a_class(*ENCODERS, "none")] = "small_cnn"
+    """The trainable network for images, or [your own](extending.md#an-encoder). `small_cnn` is 32-64-256 with
+    LayerNorm, `helm_cnn` (64-128-1024) and `helm_small_cnn` (16-32-256) are P1's, and `resnet` is P2's. With `none`
+    the policy sees no pixels."""
+    encoder_settings: AnyMapping = Field(default_factory=dict)
+    """The settings of an encoder of your own."""
+    image_encoder: Text | None = None
+    """A [frozen model](models.md) whose embedding of the frame is an input of the policy."""
     image_size: ImageSize = None
-    """The side of the encoder's input. If unset, the model's own."""
-
-
-class AttendingMemorySettings(FrozenMemorySettings):
-    inverse_temperature: InverseTemperature = 100.0
-    """Of vocabulary attention."""
-    similarity: Similarity = "cosine"
-    """Of vocabulary attention."""
-
-
-class AttendingEncoderMemorySettings(AttendingMemorySettings, EncoderMemorySettings):
-    pass
-
-
-class AlignedMemorySettings(EncoderMemorySettings):
-    image_encoder: Text = "clip-vit-b-16"
-    text_encoder: Text | None = None
-    """If unset, the image encoder's own text tower."""
-    mapping: Annotated[str, one_of("procrustes", "robust_procrustes", "least_squares", "ridge")] = "procrustes"
-    """How the map to the token embeddings is fitted."""
-    inverse_temperature: InverseTemperature | None = None
-    """If set, vocabulary attention follows the map."""
-    similarity: Similarity = "cosine"
-    """Of vocabulary attention."""
+    """The side of that model's input. If unset, the model's own."""
 
 
 class PoolSettings(Section):
@@ -208,34 +165,6 @@ class LoggingSettings(Section):
     """Also log to Weights & Biases. It needs `pip install wandb`, and follows the `WANDB_*` variables."""
 
 
-# section -> (the key that picks a variant, the variants); the first is the default
-VARIANTS: dict[str, tuple[str, dict[str, type[Section]]]] = {
-    "algorithm": ("name", {"ppo": PPOSettings, "impala": IMPALASettings, "r2d2": R2D2Settings}),
-    "memory": (
-        "method",
-        {
-            "none": NoMemorySettings,
-            "lstm": LstmMemory,
-            "helm": AttendingMemorySettings,
-            "helm_cs": FrozenMemorySettings,
-            "helm_shift": AttendingMemorySettings,
-            "helm_clip": AttendingEncoderMemorySettings,
-            "helm_v2": EncoderMemorySettings,
-            "shelm": AlignedMemorySettings,
-            "rand_ortho": EncoderMemorySettings,
-        },
-    ),
-    "exploration": ("method", exploration.METHODS),
-}
-
-
-def variant_of(section: str, data: dict[str, Any]) -> tuple[str, type[Section]]:
-    """The name and class of the variant that a section's data picks."""
-    selector, variants = VARIANTS[section]
-    name = match_name(data[selector], tuple(variants)) if selector in data else next(iter(variants))
-    return name, variants[name]
-
-
 class Experiment(Section):
     """A fully resolved experiment. Build one with `load_experiment`."""
 
@@ -247,8 +176,8 @@ class Experiment(Section):
     env: EnvSettings
     algorithm: SerializeAsAny[AlgorithmSettings] = PPOSettings()
     policy: PolicySettings = PolicySettings()
-    memory: SerializeAsAny[NoMemorySettings | LstmMemory | FrozenMemorySettings] = NoMemorySettings()
-    exploration: SerializeAsAny[Exploration] = Exploration()
+    memory: SerializeAsAny[MemorySettings] = MemorySettings()
+    exploration: SerializeAsAny[ExplorationSettings] = ExplorationSettings()
     resources: ResourcesSettings = ResourcesSettings()
     precision: PrecisionSettings = PrecisionSettings()
     checkpoints: CheckpointsSettings = CheckpointsSettings()
@@ -263,7 +192,14 @@ class Experiment(Section):
     @property
     def sequence_length(self) -> int:
         """Steps in a row of PPO's batch."""
-        return self.memory.length if isinstance(self.memory, LstmMemory) else 1
+        return self.memory.length if isinstance(self.memory, CoreSettings) else 1
+
+    @model_validator(mode="after")
+    def _the_policy_has_an_input(self) -> Self:
+        has_history = isinstance(self.memory, BagSettings | FrozenMemorySettings)
+        if self.policy.encoder == "none" and not (self.policy.image_encoder or has_history):
+            raise ValueError("with policy.encoder none the policy sees nothing; set policy.image_encoder")
+        return self
 
     @model_validator(mode="after")
     def _batches_can_be_filled(self) -> Self:
@@ -291,12 +227,31 @@ class Experiment(Section):
 
 
 MODEL_KEYS = [
-    (section, key)
-    for section in ("memory", "exploration")
-    for key in ("image_encoder", "text_encoder", "language_model")
+    *(
+        (section, key)
+        for section in ("memory", "exploration")
+        for key in ("image_encoder", "text_encoder", "language_model")
+    ),
+    ("policy", "image_encoder"),
 ]
+ACTING = ("policy", "memory")  # the sections that a trained agent needs
+PLUG_IN_KEYS: dict[tuple[str, str], Role] = {
+    ("policy", "encoder"): "Encoder",
+    ("memory", "method"): "Core",
+    ("exploration", "method"): "Bonus",
+    ("exploration", "encoder"): "Encoder",
+}
 
 
 def model_names(experiment: Experiment) -> list[str]:
     """The experiment's frozen models; empty if it has none."""
     return [name for section, key in MODEL_KEYS if (name := getattr(getattr(experiment, section), key, None))]
+
+
+def plug_ins_of(experiment: Experiment, sections: Collection[str] = (*ACTING, "exploration")) -> dict[str, Role]:
+    """The users' own classes that it names."""
+    return {
+        name: role
+        for (section, key), role in PLUG_IN_KEYS.items()
+        if section in sections and is_plug_in(name := getattr(getattr(experiment, section), key, ""))
+    }

@@ -1,11 +1,14 @@
 """From plain data to an `Experiment`, with errors in the user's terms."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, ValidationError
 
-from helm_rllib.config.schema import VARIANTS, Experiment, variant_of
+from helm_rllib.config.fields import ENCODERS, Variant
+from helm_rllib.config.plug_ins import Role, find_class, is_plug_in
+from helm_rllib.config.schema import Experiment
+from helm_rllib.config.variants import OPEN_SECTIONS, VARIANTS, keys_of_variants, names_a_plug_in, variant_of
 from helm_rllib.errors import UserError, suggestion
 
 Locate = Callable[[str], str]  # dotted key -> where the user wrote it
@@ -29,34 +32,111 @@ _EXPECTED = {
 }
 
 
-def validate_experiment(data: Mapping[str, Any], locate: Locate) -> Experiment:
-    sections = {name: _validate_variant(name, data[name], locate) for name in VARIANTS if name in data}
-    return validate(Experiment, {**data, **sections, "env": data.get("env") or {}}, "", locate)
+def validate_experiment(data: Mapping[str, Any], locate: Locate, imports: bool = True) -> Experiment:
+    """Without `imports`, the settings of plug-ins are taken as they stand. That suits data that we wrote."""
+    sections = {name: _validate_variant(name, data[name], locate, imports) for name in VARIANTS if name in data}
+    experiment: Experiment = validate(Experiment, {**data, **sections, "env": data.get("env") or {}}, "", locate)
+    return _with_encoder_settings(experiment, locate) if imports else experiment
 
 
-def _validate_variant(section: str, data: Any, locate: Locate) -> BaseModel:
-    selector, variants = VARIANTS[section]
+def _with_encoder_settings(experiment: Experiment, locate: Locate) -> Experiment:
+    """Checked by the encoder's own class, and with its defaults filled in."""
+    for name in ("policy", "exploration"):
+        section = getattr(experiment, name)
+        if "encoder_settings" not in type(section).model_fields:
+            continue
+        key = f"{name}.encoder_settings"
+        if is_plug_in(section.encoder):
+            settings = encoder_class(section.encoder, section.encoder_settings, f"{key}.", locate)[1]
+            filled = section.model_copy(update={"encoder_settings": _plain(settings, section.encoder)})
+            experiment = experiment.model_copy(update={name: filled})
+        elif section.encoder_settings:
+            raise UserError(f"{locate(key)}: {key} is for an encoder of your own, and {section.encoder} has none")
+    return experiment
+
+
+def encoder_class(
+    name: str, settings: Mapping[str, Any], prefix: str = "encoder_settings.", locate: Locate = lambda _: "the run"
+) -> tuple[Any, Any]:
+    """The class of a built-in encoder or a user's, and its own validated settings."""
+    kind = find_class(ENCODERS.get(name, name), "Encoder")
+    return kind, _own_settings(name, kind.Settings, settings, prefix, locate)
+
+
+def method_class(section: str, settings: Any) -> tuple[Any, Any]:
+    """The class of a bonus or of a trained memory, and its own validated settings."""
+    role: Role = OPEN_SECTIONS[section][0]
+    if not is_plug_in(settings.method):
+        return find_class(settings.implementation, role), settings
+    kind = find_class(settings.method, role)
+    return kind, _own_settings(
+        settings.method, kind.Settings, settings.model_dump(), f"{section}.", lambda _: "the run"
+    )
+
+
+def info_entry(experiment: Experiment) -> str | None:
+    """The entry of the env's `info` that the bonus reads."""
+    settings = experiment.exploration
+    if is_plug_in(settings.method):
+        settings = method_class("exploration", settings)[1]
+    embeds_captions_alone = settings.reads == "caption" and not getattr(settings, "image_encoder", None)
+    if getattr(settings, "text_encoder", None) and not embeds_captions_alone:
+        raise UserError(f'{settings.method} has a text_encoder, so it needs reads = "caption" and no image_encoder')
+    return settings.reads
+
+
+def _own_settings(name: str, model: type[BaseModel], data: Mapping[str, Any], prefix: str, locate: Locate) -> Any:
+    for key in data:
+        if key not in model.model_fields:
+            advice = suggestion(str(key), model.model_fields, prefix) if model.model_fields else "it has no settings"
+            raise UserError(f"{locate(f'{prefix}{key}')}: {prefix}{key} is no setting of {name}; {advice}")
+    return validate(model, data, prefix, lambda key: f"{locate(key)}, for {name}")
+
+
+def _plain(settings: BaseModel, name: str) -> dict[str, Any]:
+    try:
+        return settings.model_dump(mode="json")
+    except ValueError as error:
+        raise UserError(f"the settings of {name} must be numbers, text, lists or mappings ({error})") from None
+
+
+def _validate_variant(section: str, data: Any, locate: Locate, imports: bool) -> Variant:
+    selector = VARIANTS[section][0]
     data = {} if data is None else data
     if not isinstance(data, dict):
         raise UserError(
             f"{locate(section)}: {section} must be a section; write {section}: {{{selector}: {_short(data)}}}"
         )
+    if names_a_plug_in(section, data) and not imports:
+        return cast(Variant, validate(OPEN_SECTIONS[section][1], data, f"{section}.", locate))
     try:
         name, model = variant_of(section, data)
+    except UserError as error:
+        raise UserError(f"{locate(f'{section}.{selector}')}: {error}") from error
     except ValueError as error:
         key = f"{section}.{selector}"
         raise UserError(f"{locate(key)}: {key} is {_short(data[selector])}, but {error}") from None
+    data = {**data, selector: name}
+    if names_a_plug_in(section, data):
+        data = _plain(_own_settings(name, model, data, f"{section}.", locate), name)
+        model = OPEN_SECTIONS[section][1]
+    else:
+        _refuse_foreign_keys(section, name, data, locate)
+    return cast(Variant, validate(model, data, f"{section}.", locate))
+
+
+def _refuse_foreign_keys(section: str, name: str, data: Mapping[str, Any], locate: Locate) -> None:
+    selector, variants = VARIANTS[section]
     for key in data:
         owners = [other for other, variant in variants.items() if key in variant.model_fields]
-        if owners and name not in owners:
+        where = locate(f"{section}.{key}")
+        if not owners:
+            raise UserError(f"{where}: {_unknown_key(f'{section}.', str(key), keys_of_variants(section))}")
+        if name not in owners:
             raise UserError(
-                f"{locate(f'{section}.{key}')}: {section}.{key} does not apply to {section}.{selector} {name}; "
+                f"{where}: {section}.{key} does not apply to {section}.{selector} {name}; "
                 f"remove it, or choose {' or '.join(owners)}"
             )
-        if not owners:
-            known = dict.fromkeys(field for variant in variants.values() for field in variant.model_fields)
-            raise UserError(f"{locate(f'{section}.{key}')}: {_unknown_key(f'{section}.', str(key), list(known))}")
-    return validate(model, {**data, selector: name}, f"{section}.", locate)
 
 
 def validate(model: type[BaseModel], data: Any, prefix: str, locate: Locate) -> Any:

@@ -1,13 +1,11 @@
 """Finding an env by its id, in this process and in others."""
 
-import importlib
 import os
-import sys
-from pathlib import Path
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 
+from helm_rllib.config.modules import import_module, look_in
 from helm_rllib.envs.miniworld.opengl import import_miniworld, prefer_egl
 from helm_rllib.errors import UserError, suggestion
 
@@ -22,7 +20,8 @@ def find_spec(env_id: str, folder: str | None = None) -> EnvSpec:
     if module:
         if not os.environ.get("DISPLAY"):  # the module may build on MiniWorld
             prefer_egl()
-        _import(module, folder)
+        look_in(folder)
+        import_module(module, "env.id")
     try:
         namespace, base, version = parse_env_id(name)
     except gym.error.Error:
@@ -34,25 +33,3 @@ def find_spec(env_id: str, folder: str | None = None) -> EnvSpec:
     advice = suggestion(name, gym.registry)
     advice = advice if advice.startswith("did you mean") else "`helm-rllib list --envs` shows the ids."
     raise UserError(f"env.id {env_id} is not registered; {advice} For an env of your own, write my_module:MyEnv-v0")
-
-
-def module_path(env_id: str) -> Path | None:
-    """The file or package that `find_spec` imported for this id, unless it is an installed one."""
-    top = sys.modules.get(env_id.rpartition(":")[0].partition(".")[0])
-    if top is None:
-        return None
-    path = Path(next(iter(top.__path__)) if hasattr(top, "__path__") else top.__file__ or "").resolve()
-    return None if {"site-packages", "dist-packages"} & set(path.parts) else path
-
-
-def _import(module: str, folder: str | None) -> None:
-    # The run's own folder comes before the current one, and both after what is installed, so that a stray
-    # file cannot shadow a library.
-    sys.path.extend(path for path in dict.fromkeys((folder, os.getcwd())) if path and path not in sys.path)
-    importlib.invalidate_caches()
-    try:
-        importlib.import_module(module)
-    except Exception as error:  # the user's module may raise anything
-        is_absent = isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}.")
-        fix = f"; put {module}.py in the current folder, or install it" if is_absent else ""
-        raise UserError(f"cannot import {module}, which env.id names: {type(error).__name__}: {error}{fix}") from error

@@ -1,6 +1,7 @@
 """An experiment's env, and the facts about it that shape the policy."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
@@ -10,15 +11,17 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from helm_rllib.config.loading import ExperimentLike, load_experiment
+from helm_rllib.config.modules import module_folder
 from helm_rllib.config.schema import EnvSettings
 from helm_rllib.envs.adapter import adapt
 from helm_rllib.envs.city.task import City
-from helm_rllib.envs.goals import goal_codes
-from helm_rllib.envs.lookup import find_spec, module_path
+from helm_rllib.envs.goals import MAX_WORDS, goal_codes
+from helm_rllib.envs.lookup import find_spec
 from helm_rllib.envs.minigrid.pixels import declares_one_mission
 from helm_rllib.envs.miniworld.scenes import stock_name
 from helm_rllib.envs.noisy_tv import NoisyTV
 from helm_rllib.errors import UserError
+from helm_rllib.specs import ActionSpec, Entry, TaskSpec
 
 
 def make_env(experiment: ExperimentLike) -> gym.Env:
@@ -52,7 +55,18 @@ def position_in(info: Mapping[str, Any]) -> np.ndarray:
     )
 
 
-INFO_READERS: dict[str, Callable[[Mapping[str, Any]], Any]] = {"caption": caption_in, "position": position_in}
+_INFO_READERS: dict[str, Callable[[Mapping[str, Any]], Any]] = {"caption": caption_in, "position": position_in}
+
+
+def read_info(info: Mapping[str, Any], entry: str | None) -> dict[str, Any]:
+    """`info` with that entry alone, checked and copied, since an env may write the next one into the same array."""
+    if entry is None:
+        return {}
+    if entry in _INFO_READERS:
+        return {entry: _INFO_READERS[entry](info)}
+    if entry not in info:
+        raise UserError(f'the bonus needs info["{entry}"] at each reset and step, but the env left it out')
+    return {entry: copy.deepcopy(info[entry])}
 
 
 @dataclass(frozen=True)
@@ -63,6 +77,12 @@ class Task:
     reads_goal: bool
     fixed_goal: str | None = None  # a goal that never changes tells the policy nothing, so it is not an input
     module_folder: str | None = None  # where the user's own env module was found
+
+    @property
+    def spec(self) -> TaskSpec:
+        entries = {"image": Entry("image", (self.height, self.width, 3))}
+        entries |= {"goal": Entry("words", (MAX_WORDS,))} if self.reads_goal else {}
+        return TaskSpec(entries, ActionSpec("discrete", (), (self.actions,)))
 
     def policy_inputs(self, observation: Any) -> dict[str, np.ndarray]:
         """The image, and the goal's codes if the policy reads it, from an observation or a bare image."""
@@ -89,10 +109,10 @@ def _require_in(infos: list[dict[str, Any]], entry: str, env_id: str) -> None:
     for info in infos:
         if entry not in info:
             raise UserError(
-                f'this exploration.method needs {entry}s, and {env_id} gives no info["{entry}"] at each reset and '
+                f'this exploration.method reads {entry}, and {env_id} gives no info["{entry}"] at each reset and '
                 "step; add it to the env, or choose a method that reads frames"
             )
-        INFO_READERS[entry](info)
+        read_info(info, entry)
 
 
 def inspect_task(settings: EnvSettings, folder: str | None = None, reads: str | None = None) -> Task:
@@ -114,6 +134,5 @@ def inspect_task(settings: EnvSettings, folder: str | None = None, reads: str | 
         fixed_goal = goals.pop() if may_be_fixed and len(goals) == 1 else None
         height, width, _ = cast(gym.spaces.Box, space["image"]).shape
         actions = int(cast(gym.spaces.Discrete, env.action_space).n)
-    path = module_path(settings.id)
     reads_goal = "goal" in space.spaces and fixed_goal is None
-    return Task(height, width, actions, reads_goal, fixed_goal, str(path.parent) if path else None)
+    return Task(height, width, actions, reads_goal, fixed_goal, module_folder(settings.id))

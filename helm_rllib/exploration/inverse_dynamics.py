@@ -1,27 +1,21 @@
-"""NGU's controllable state: an embedding that is trained to tell which action led from one frame to the next."""
-
-from typing import Any
+"""An embedding of what the agent controls: it is trained to tell which action led from one frame to the next."""
 
 import torch
 from torch import Tensor, nn
 
 from helm_rllib.exploration.transitions import Transitions
-from helm_rllib.networks.distinct import on_rows
-from helm_rllib.networks.images import image_network, initialised
-
-WIDTH = 32
-ADAM: dict[str, Any] = {"betas": (0.0, 0.95), "eps": 6e-6, "weight_decay": 1e-5}  # P2's, and NGU's L2 weight
+from helm_rllib.networks.encoder import Encoded, Encoder, initialised
+from helm_rllib.specs import ActionSpec
 
 
 class InverseDynamics(nn.Module):
-    def __init__(self, encoder: str, height: int, width: int, actions: int) -> None:
+    def __init__(self, encoder: Encoder, actions: ActionSpec, width: int) -> None:
         super().__init__()
-        network = image_network(encoder, height, width)
-        self.embed = nn.Sequential(network, initialised(nn.Linear(network.features, WIDTH), gain=1.0))
-        self.classify = nn.Sequential(nn.Linear(2 * WIDTH, 128), nn.ReLU(), nn.Linear(128, actions))
+        self.embed = Encoded(encoder, initialised(nn.Linear(encoder.features, width), gain=1.0))
+        self.classify = nn.Sequential(nn.Linear(2 * width, 128), nn.ReLU(), nn.Linear(128, actions.n))
 
     def forward(self, steps: Transitions) -> Tensor:
         """The cross-entropy of each action, [N]."""
-        both = on_rows(self.embed, steps.frames, torch.cat([steps.before, steps.after]))
+        both = self.embed.on_rows(steps.frames, torch.cat([steps.before, steps.after]))
         logits = self.classify(torch.cat(both.chunk(2), dim=1))
         return nn.functional.cross_entropy(logits, steps.actions, reduction="none")

@@ -14,13 +14,13 @@ from unittest import mock
 
 import psutil
 import ray
-from ray._private import ray_constants
-from ray._private.node import Node
 
+from helm_rllib.config.modules import module_path
+from helm_rllib.config.schema import Experiment, plug_ins_of
 from helm_rllib.cores import usable_cpus
-from helm_rllib.envs.lookup import module_path
 from helm_rllib.errors import UserError
 from helm_rllib.launch.process import interrupt_once, noise_to
+from helm_rllib.launch.ray_internals import init_quietly, loopback_only
 
 _LOCAL_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, on Linux too: the node's address is 127.0.0.1
@@ -48,18 +48,23 @@ def ray_session(logs: Path | None = None, modules: Sequence[Path] = ()) -> Itera
 
 
 @contextlib.contextmanager
-def training_session(logs: Path, env_ids: Iterable[str]) -> Iterator[None]:
+def training_session(logs: Path, experiments: Iterable[Experiment]) -> Iterator[None]:
     """A Ray session whose noise goes to the folder `logs`, and in which a stop signal interrupts once."""
-    modules = list(set(filter(None, map(module_path, env_ids))))
+    modules = _own_modules(experiments)
     # The handlers are set twice, since ray.init takes SIGTERM for itself.
     with noise_to(logs / "driver.log"), interrupt_once(), ray_session(logs / "logs", modules), interrupt_once():
         yield
 
 
-def keep_ray_session() -> None:
+def _own_modules(experiments: Iterable[Experiment]) -> list[Path]:
+    names = (name for experiment in experiments for name in (experiment.env.id, *plug_ins_of(experiment)))
+    return sorted({path for name in names if (path := module_path(name))})
+
+
+def keep_ray_session(experiment: Experiment) -> None:
     """`ray_session` until the process ends."""
     stack = contextlib.ExitStack()
-    stack.enter_context(ray_session())
+    stack.enter_context(ray_session(modules=_own_modules([experiment])))
     atexit.register(stack.close)
 
 
@@ -97,20 +102,16 @@ def local_ray(logs: Path | None, dashboard_port: int | None = None) -> Iterator[
     temp = Path(tempfile.mkdtemp(prefix="ray", dir=parent if len(parent) <= _MAX_TEMP_PATH else "/tmp"))
     others = set(psutil.Process().children())
     daemons: set[psutil.Process] | None = None
-    with mock.patch.dict(os.environ, _LOCAL_SETTINGS), mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+    with mock.patch.dict(os.environ, _LOCAL_SETTINGS), loopback_only():
         try:
-            with _quiet_dashboard(temp if dashboard_port else None):
-                ray.init(
-                    "local",
-                    num_cpus=usable_cpus(),
-                    resources={"TPU": 0},  # looking for TPUs asks a metadata address too
-                    include_dashboard=bool(dashboard_port),
-                    dashboard_host="127.0.0.1",
-                    dashboard_port=dashboard_port,
-                    log_to_driver=False,
-                    logging_level=logging.WARNING,
-                    _temp_dir=str(temp),
-                )
+            init_quietly(
+                temp,
+                dashboard_port,
+                num_cpus=usable_cpus(),
+                resources={"TPU": 0},  # looking for TPUs asks a metadata address too
+                log_to_driver=False,
+                logging_level=logging.WARNING,
+            )
             daemons = set(psutil.Process().children()) - others
             yield
         finally:
@@ -119,27 +120,6 @@ def local_ray(logs: Path | None, dashboard_port: int | None = None) -> Iterator[
                 with contextlib.suppress(OSError):  # a full disk has been reported by then
                     _copy_logs(temp / "session_latest" / "logs", logs)
             shutil.rmtree(temp, ignore_errors=True)
-
-
-def _quiet_dashboard(home: Path | None) -> contextlib.AbstractContextManager[object]:
-    """Start the dashboard's process with `home` as its home, or with None not at all.
-
-    In Ray 2.61 that process starts even with include_dashboard=False. Even with usage reporting off, it probes
-    cloud metadata addresses unless its home has a ray_bootstrap_config.yaml. tests/training/test_privacy.py
-    holds this.
-    """
-    start = Node.start_api_server
-
-    def start_quietly(node: Node, **options: object) -> None:
-        node._ray_params.dashboard_agent_listen_port = 0  # any free one; two Rays cannot share the usual port
-        if home:
-            (home / "ray_bootstrap_config.yaml").write_text("{}")
-            with contextlib.suppress(FileExistsError):
-                (home / ".ray").symlink_to(Path.home() / ".ray")  # the token
-            with mock.patch.dict(os.environ, HOME=str(home)):
-                start(node, **options)
-
-    return mock.patch.object(Node, "start_api_server", start_quietly)
 
 
 def _shut_down(daemons: set[psutil.Process]) -> None:

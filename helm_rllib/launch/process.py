@@ -10,8 +10,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
-from unittest import mock
 
+from helm_rllib.launch.ray_internals import raylet_messages_to
 from helm_rllib.storage.files import writing
 
 
@@ -64,9 +64,7 @@ def noise_to(path: Path, *also: str) -> Iterator[None]:
     try:
         for logger in loggers:
             logger.handlers, logger.propagate = [handler], False
-        from_raylet = mock.patch(
-            "ray._private.worker.print_to_stdstream", lambda data, **_: loggers[0].warning("%s", data["lines"])
-        )
+        from_raylet = raylet_messages_to(lambda lines: loggers[0].warning("%s", lines))
         with warnings.catch_warnings(), _native_stderr_to(file), from_raylet:
             warnings.showwarning = lambda *parts, **_: loggers[-1].warning("%s", warnings.formatwarning(*parts[:4]))
             yield

@@ -1,1 +1,1 @@
-"""Bridges from image embeddings to a language model, and the history that comes out."""
+"""Memories: trained ones within the policy, and frozen ones that are computed while sampling."""

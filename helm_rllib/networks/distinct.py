@@ -1,10 +1,15 @@
-"""Running a network once per distinct input. The outputs and the gradient are those of running it on all."""
+"""Telling repeated inputs from new ones. A network that runs once per distinct input keeps its outputs and gradient."""
 
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from helm_rllib.frozen.embedding_cache import frame_key
+
+_MAX_REMEMBERED = 50_000  # frames of one episode, at about 150 bytes each
 
 
 def unique_ids(rows: np.ndarray) -> np.ndarray:
@@ -32,3 +37,26 @@ def on_distinct(network: Callable[[Tensor], Tensor], inputs: Tensor, ids: Tensor
     distinct, place = ids.unique(return_inverse=True)
     examples = place.new_empty(len(distinct)).scatter_(0, place, torch.arange(len(ids), device=ids.device))
     return network(inputs.index_select(0, examples)).index_select(0, place)
+
+
+class FirstVisits:
+    """Which frames are new in their episode. A very long one forgets its earliest."""
+
+    def __init__(self, envs: int) -> None:
+        self._seen: list[OrderedDict[bytes, None]] = [OrderedDict() for _ in range(envs)]
+
+    def step(self, keys: Sequence[bytes], ages: np.ndarray) -> np.ndarray:
+        """bool [B]. An age of 0 begins an episode."""
+        is_new = np.zeros(len(keys), bool)
+        for row, (seen, key, age) in enumerate(zip(self._seen, keys, ages.tolist(), strict=True)):
+            if age == 0:
+                seen.clear()
+            if key not in seen:
+                is_new[row] = True
+                seen[key] = None
+                if len(seen) > _MAX_REMEMBERED:
+                    seen.popitem(last=False)
+        return is_new
+
+    def of_frames(self, frames: Tensor, ages: np.ndarray) -> np.ndarray:
+        return self.step([frame_key(frame) for frame in frames.cpu().numpy()], ages)

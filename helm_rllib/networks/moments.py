@@ -30,9 +30,13 @@ class RunningMoments(nn.Module):
     def std(self) -> Tensor:
         return (self.variance + (1e-8 if math.isinf(self._horizon) else 1e-30)).sqrt()
 
-    def standardise(self, x: Tensor) -> Tensor:
+    @property
+    def spread(self) -> Tensor:
         """A deviation within the mean's rounding is no signal, and is not magnified."""
-        return (x - self.mean) / torch.maximum(self.std, 1e-4 * self.mean.abs())
+        return torch.maximum(self.std, 1e-4 * self.mean.abs())
+
+    def standardise(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.spread
 
     def add(self, sums: Tensor) -> None:
         """From `sums_of`."""

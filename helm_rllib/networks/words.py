@@ -3,6 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from helm_rllib.envs.goals import MAX_WORDS
+from helm_rllib.networks.encoder import Encoder
+from helm_rllib.specs import Entry
+
 _BUCKETS = 1021
 
 
@@ -17,11 +21,12 @@ class WordEmbedding(nn.Embedding):
         return super().forward(codes % _BUCKETS) + super().forward(_BUCKETS + codes // _BUCKETS % _BUCKETS)
 
 
-class SentenceNetwork(nn.Module):
+class SentenceNetwork(Encoder):
     features = 64
+    is_rowwise = True
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(None, Entry("words", (MAX_WORDS,)))
         self.words = WordEmbedding(32)
         self.lstm = nn.LSTM(32, self.features, batch_first=True)
 

@@ -11,14 +11,14 @@ from typing import Any
 
 import ray
 import torch
-from ray._common.utils import get_system_memory
 
-from helm_rllib.agent.spec import build_server
 from helm_rllib.config.schema import PoolSettings
 from helm_rllib.cores import usable_cpus
 from helm_rllib.errors import RunError, UserError
+from helm_rllib.launch.ray_internals import node_memory
 from helm_rllib.pool.metrics import PoolMetrics
 from helm_rllib.pool.pacing import Pacing
+from helm_rllib.serving.hosting import build_server
 from helm_rllib.serving.protocol import Reply, Request
 from helm_rllib.serving.server import FrozenServer
 
@@ -43,7 +43,7 @@ class PoolActor:
     """Known errors are returned, not raised, so that they reach the client without Ray's wrapping."""
 
     def __init__(self, name: str, settings: PoolSettings, device: str, gpu_share: float, sharers: int) -> None:
-        self._host_bytes = get_system_memory() // sharers
+        self._host_bytes = node_memory() // sharers
         self._name, self._settings, self._device, self._gpu_share = name, settings, device, gpu_share
         wait = None if settings.batch_wait_ms is None else settings.batch_wait_ms / 1000
         self._pacing = Pacing(usable_cpus() // sharers, wait, settings.threads)

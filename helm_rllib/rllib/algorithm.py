@@ -1,22 +1,17 @@
 """The step that all algorithms take on RLlib: sample, learn, and hand out the weights."""
 
-import contextlib
 import functools
-import os
 import time
 from typing import Any
-from unittest import mock
 
 import ray
-from ray.rllib.algorithms import Algorithm
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE
 from ray.rllib.core.learner.training_data import TrainingData
-from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from helm_rllib.errors import RunError
-from helm_rllib.rllib.collectives import LoopbackConfig
 from helm_rllib.rllib.connectors import SLOT, Episodes
+from helm_rllib.rllib.internals import AlgorithmBase
 
 ENV_STEPS = (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME)
 _POLL_SECONDS = 0.02
@@ -33,13 +28,17 @@ class _ByEnv(TrainingData):
         return [TrainingData(episodes=share) for share in shares]
 
 
-def _sample_with(state: list[Any], runner: Any) -> tuple[Episodes, Any]:
-    runner.set_state(ray.get(state[0]))
+def _sample(runner: Any) -> tuple[Episodes, Any]:
     return runner.sample(), runner.get_metrics()
 
 
-class AgentAlgorithm(Algorithm):
-    """It makes no folder in ~/ray_results, and notes which runners were replaced.
+def _sample_with(state: list[Any], runner: Any) -> tuple[Episodes, Any]:
+    runner.set_state(ray.get(state[0]))
+    return _sample(runner)
+
+
+class AgentAlgorithm(AlgorithmBase):
+    """It notes which runners were replaced.
 
     The update runs in the caller's thread, so its error ends the run; RLlib's IMPALA would wait for ever. Off
     policy, remote runners go on sampling during it, and the first to be ready fill the next batch.
@@ -47,16 +46,11 @@ class AgentAlgorithm(Algorithm):
 
     is_on_policy = False
 
-    def _setup_logdir(self) -> None:
-        self._logdir = os.getcwd()
-
     def setup(self, config: Any) -> None:
         self.replaced: list[int] = []
         self._asked_at: dict[int, float] = {}
         self._next_state: dict[str, Any] | None = None
-        private = mock.patch("ray.rllib.core.learner.learner_group._get_backend_config", lambda _: LoopbackConfig())
-        with private if ray.util.get_node_ip_address() == "127.0.0.1" else contextlib.nullcontext():
-            Algorithm.setup(self, config)
+        super().setup(config)
 
     def restore_env_runners(self, env_runner_group: Any) -> list[int]:
         restored: list[int] = super().restore_env_runners(env_runner_group)
@@ -102,7 +96,7 @@ class AgentAlgorithm(Algorithm):
         """RLlib would wait for all learners, while those that are well wait for the one that has failed."""
         if self.config.num_learners < 2:
             return list(self.learner_group.update(training_data=data, **options))
-        learners = self.learner_group._workers
+        learners = self.learner_actors()
         shares = zip(learners, data.shard(len(learners)), strict=True)
         pending = calls = [learner.update.remote(training_data=share, **options) for learner, share in shares]
         try:
@@ -116,13 +110,21 @@ class AgentAlgorithm(Algorithm):
         return list(ray.get(calls))
 
     def _sample_in_step(self) -> tuple[Episodes, list[Any]]:
-        episodes, results = synchronous_parallel_sample(
-            worker_set=self.env_runner_group,
-            max_env_steps=self.config.total_train_batch_size,
-            sample_timeout_s=self.config.sample_timeout_s,
-            _uses_new_env_runners=True,
-            _return_metrics=True,
-        )
+        """Every runner samples, until the batch is full or none answers."""
+        group = self.env_runner_group
+        episodes: Episodes = []
+        results: list[Any] = []
+        while sum(map(len, episodes)) < self.config.total_train_batch_size:
+            if self.config.num_env_runners:
+                limit = self.config.sample_timeout_s
+                answers = group.foreach_env_runner(_sample, local_env_runner=False, timeout_seconds=limit)
+            else:
+                answers = [_sample(self.env_runner)]
+            if not answers:
+                break
+            for sampled, metrics in answers:
+                episodes += sampled
+                results.append(metrics)
         return episodes, results
 
     def _sample_ahead(self) -> tuple[Episodes, list[Any]]:

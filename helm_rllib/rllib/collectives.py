@@ -1,14 +1,11 @@
 """What several learners do together. With one learner each function does nothing."""
 
 import os
-import tempfile
 from collections.abc import Iterable
-from typing import Any
 
 import ray
 import torch
 import torch.distributed as dist
-from ray.train.torch.config import TorchConfig, _TorchBackend
 from torch import Tensor, nn
 
 
@@ -40,11 +37,14 @@ def on_this_node() -> int:
 def average_gradients(parameters: Iterable[nn.Parameter]) -> None:
     """In place. Torch's own wrapper expects one forward pass of the whole module per step, which no bonus gives."""
     if count() > 1:
-        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        # A plug-in may use a parameter on one learner's batch and not on another's.
+        trainable = [parameter for parameter in parameters if parameter.requires_grad]
+        gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in trainable]
         flat = torch.cat([gradient.flatten() for gradient in gradients]) / count()
         dist.all_reduce(flat)
-        for gradient, part in zip(gradients, flat.split([each.numel() for each in gradients]), strict=True):
-            gradient.copy_(part.view(gradient.shape))
+        parts = flat.split([each.numel() for each in gradients])
+        for parameter, gradient, part in zip(trainable, gradients, parts, strict=True):
+            parameter.grad = gradient.copy_(part.view(gradient.shape))
 
 
 def copy_from_first(module: nn.Module) -> None:
@@ -53,29 +53,6 @@ def copy_from_first(module: nn.Module) -> None:
             dist.broadcast(tensor, src=0)
 
 
-def _join_on_loopback(backend: str, rank: int, count: int, file: str) -> None:
+def join_on_loopback(backend: str, rank: int, count: int, file: str) -> None:
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
     dist.init_process_group(backend, init_method=f"file://{file}", rank=rank, world_size=count)
-
-
-class _LoopbackBackend(_TorchBackend):
-    """Torch's usual meeting point listens on every address of the machine, and gloo on its outward one."""
-
-    share_cuda_visible_devices = False
-
-    def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="helm-rllib-learners-")
-        backend = "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo"
-        file, learners = os.path.join(self._folder.name, "meeting"), len(worker_group)
-        ray.get(
-            [
-                worker_group.execute_single_async(n, _join_on_loopback, backend, n, learners, file)
-                for n in range(learners)
-            ]
-        )
-
-
-class LoopbackConfig(TorchConfig):
-    @property
-    def backend_cls(self) -> type:
-        return _LoopbackBackend

@@ -1,14 +1,13 @@
 """RLlib's config for an experiment."""
 
 import functools
-from dataclasses import asdict
 from typing import Any
 
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
-from helm_rllib.config.exploration import Episodic
-from helm_rllib.rllib.connectors import EpisodicBonus, OutputsToNumpy, PolicyInputs
+from helm_rllib.config.validation import info_entry
+from helm_rllib.rllib.connectors import BonusRecords, OutputsToNumpy, PolicyInputs
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.rllib.impala import impala_config
 from helm_rllib.rllib.module import AgentModule
@@ -23,18 +22,16 @@ _ALGORITHMS = {"ppo": ppo_config, "impala": impala_config, "r2d2": r2d2_config}
 
 
 def _env_to_module(context: RunContext, env: Any, spaces: Any, device: Any) -> list[ConnectorV2]:
-    exploration = context.spec.experiment.exploration
-    return [PolicyInputs(context, device), *([EpisodicBonus(exploration)] if isinstance(exploration, Episodic) else [])]
+    return [PolicyInputs(context, device), *([BonusRecords()] if context.spec.has_bonus else [])]
 
 
 def rllib_config(context: RunContext) -> Any:
     spec, experiment = context.spec, context.spec.experiment
     algorithm, resources = experiment.algorithm, experiment.resources
     env = {"settings": experiment.env, "task": spec.task, "spec": spec.env_spec}
-    networks = {"policy": asdict(spec.policy), "bonus": vars(spec.bonus)}
     return (
         _ALGORITHMS[algorithm.name](experiment)
-        .environment(TrainingEnv, env_config=env | {"reads": experiment.exploration.reads})
+        .environment(TrainingEnv, env_config=env | {"reads": info_entry(experiment)})
         .env_runners(
             env_runner_cls=Runner,
             num_env_runners=resources.env_runners,
@@ -60,7 +57,7 @@ def rllib_config(context: RunContext) -> Any:
             train_batch_size_per_learner=experiment.batch_size // max(1, resources.learners),
             grad_clip=algorithm.max_gradient_norm,
         )
-        .rl_module(rl_module_spec=RLModuleSpec(AgentModule, model_config=networks))
+        .rl_module(rl_module_spec=RLModuleSpec(AgentModule, model_config={"agent": spec}))
         .callbacks(RecordOutcomes)
         .framework("torch", torch_skip_nan_gradients=True)  # skips RLlib's two checks; our learner makes its own
         .fault_tolerance(restart_failed_env_runners=True, env_runner_health_probe_timeout_s=5.0)

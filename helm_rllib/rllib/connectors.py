@@ -12,14 +12,12 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
 
-from helm_rllib.agent.policy import input_ids
-from helm_rllib.config.exploration import CaptionEpisodic, Episodic, ImageEpisodic, PositionEpisodic, VisualEpisodic
-from helm_rllib.exploration.episodic import EpisodicNovelty, RunningMean, bin_of
+from helm_rllib.exploration.pipeline import Recorder, due_rows, step_of
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.rllib.module import NEXT_STATE, AgentModule
 from helm_rllib.serving.client import FrozenClient
 
-BONUS = "bonus"  # per step: the raw bonus, and the sum and count of the distances behind it
+RECORDS = "bonus"  # per step: what the bonus's scorer gave
 SLOT = "slot"  # of an episode's env within its runner
 _EMBEDDINGS = "bonus_embeddings"
 
@@ -27,13 +25,17 @@ Batch = dict[str, Any]
 Episodes = list[SingleAgentEpisode]
 
 
-def _due(episodes: Episodes, stride: int) -> list[int]:
-    """The envs whose newest observation is scored. `t` counts from the episode's start; len() restarts at each cut."""
-    return [row for row, episode in enumerate(episodes) if episode.t % stride == 0]
+def _ages(episodes: Episodes) -> np.ndarray:
+    """`t` counts from the episode's start; len() restarts at each cut."""
+    return np.array([episode.t for episode in episodes])
+
+
+def _infos(episodes: Episodes, reads: str | None) -> list[dict[str, Any]]:
+    return [episode.get_infos(-1) for episode in episodes] if reads else []
 
 
 class PolicyInputs(ConnectorV2):
-    """Adds the frozen history or the LSTM's state to each newest observation, and batches the observations.
+    """Adds the frozen models' outputs and a core's state to each newest observation, and batches the observations.
 
     They are stored with the step, so the learner never runs a frozen model.
     """
@@ -46,37 +48,38 @@ class PolicyInputs(ConnectorV2):
         super().__init__()
 
     def recompute_output_observation_space(self, observations: gym.spaces.Dict, actions: gym.Space) -> gym.Space:
-        spec = self._context.spec.policy
-        widths = {"history": spec.history_width, "state": 2 * spec.lstm_width}
-        added = {name: gym.spaces.Box(-np.inf, np.inf, (width,), np.float32) for name, width in widths.items() if width}
+        added = {
+            name: gym.spaces.Box(-np.inf, np.inf, entry.shape, np.float32)
+            for name, entry in self._context.spec.policy.inputs.items()
+            if name not in observations.spaces
+        }
         return gym.spaces.Dict({**observations.spaces, **added})
 
-    def __call__(self, *, batch: Batch, episodes: Episodes, shared_data: dict[str, Any], **_: Any) -> Batch:
+    def __call__(
+        self, *, rl_module: AgentModule, batch: Batch, episodes: Episodes, shared_data: dict[str, Any], **_: Any
+    ) -> Batch:
         spec = self._context.spec
         observations = [dict(episode.get_observations(-1)) for episode in episodes]
         inputs = {name: np.stack([each[name] for each in observations]) for name in observations[0]}
-        added = {}
+        added: dict[str, np.ndarray] = {}
         for slot, episode in enumerate(episodes):
             episode.custom_data[SLOT] = slot
         if spec.models:
-            settings, frames = spec.experiment.exploration, [each["image"] for each in observations]
-            rows = _due(episodes, settings.stride) if isinstance(settings, ImageEpisodic | CaptionEpisodic) else []
-            captions = (
-                [each.get_infos(-1)["caption"] for each in episodes] if isinstance(settings, CaptionEpisodic) else None
-            )
-            outputs = self._connect(len(episodes)).step(frames, [episode.t for episode in episodes], rows, captions)
+            ages, bonus = _ages(episodes), rl_module.bonus
+            due = [] if bonus is None else due_rows(bonus.settings, ages)
+            infos = [] if bonus is None else _infos(episodes, bonus.settings.reads)
+            outputs = self._connect(len(episodes)).step(observations, ages, due, infos)
             shared_data[_EMBEDDINGS] = outputs.bonus_embeddings
-            if outputs.history is not None:
-                added["history"] = outputs.history
-        if width := 2 * spec.policy.lstm_width:
-            blank = np.zeros(width, np.float32)
+            added |= outputs.inputs
+        if rl_module.policy.core:
+            blank = np.zeros(rl_module.policy.state_size, np.float32)
             states = [episode.get_extra_model_outputs(NEXT_STATE, -1) if episode.t else blank for episode in episodes]
             added["state"] = np.stack(states)
         if added:
             for row, (episode, observation) in enumerate(zip(episodes, observations, strict=True)):
                 episode.observation_space = self.observation_space
                 episode.set_observations(new_data=observation | {k: v[row] for k, v in added.items()}, at_indices=-1)
-        inputs |= added | input_ids(inputs)
+        inputs |= added | spec.policy.input_ids(inputs)
         batch[Columns.OBS] = {name: torch.as_tensor(x, device=self._device) for name, x in inputs.items()}
         return batch
 
@@ -93,52 +96,31 @@ class PolicyInputs(ConnectorV2):
         return self._client
 
 
-class EpisodicBonus(ConnectorV2):
-    """Stores each step's bonus beside its reward, never in it, so the logged return stays the task's own."""
+class BonusRecords(ConnectorV2):
+    """Stores the scorer's record beside each step's reward, never in it, so the logged return stays the task's own."""
 
-    def __init__(self, settings: Episodic) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._settings = settings
-        self._is_discrete = isinstance(settings, PositionEpisodic) and settings.is_discrete
-        self._novelty: EpisodicNovelty | None = None
-        self._shared = self._scale = RunningMean()
+        self._recorder: Recorder | None = None
 
     def __call__(
         self, *, rl_module: AgentModule, batch: Batch, episodes: Episodes, shared_data: dict[str, Any], **_: Any
     ) -> Batch:
-        sizes = len(episodes), self._settings.neighbours, self._settings.capacity
-        self._novelty = self._novelty or EpisodicNovelty(*sizes, one_hot=self._is_discrete)
-        shared = rl_module.bonus.distance_scale()
-        if shared != self._shared:  # the learner has pooled every runner's distances
-            self._shared = self._scale = shared
-        first = [episode.t == 0 for episode in episodes]
-        embeddings = self._embeddings(rl_module, batch, episodes, shared_data)
-        self._scale, bonuses, distances = self._novelty.step(self._scale, embeddings, first)
-        for episode, bonus, near in zip(episodes, bonuses, distances, strict=True):
+        bonus = rl_module.bonus
+        assert bonus is not None
+        if self._recorder is None:
+            rl_module.eval()  # for good, since a runner never trains
+            self._recorder = Recorder(bonus, len(episodes))
+        if not self._recorder:
+            return batch
+        infos = _infos(episodes, bonus.settings.reads)
+        step = step_of(bonus, batch[Columns.OBS], _ages(episodes), infos, shared_data.pop(_EMBEDDINGS, []))
+        for episode, record in zip(episodes, self._recorder(step), strict=True):
             if episode.t:
-                if BONUS not in episode.extra_model_outputs:
-                    episode.extra_model_outputs[BONUS] = InfiniteLookbackBuffer()
-                episode.extra_model_outputs[BONUS].append(np.array([bonus, near.sum(), len(near)]))
+                if RECORDS not in episode.extra_model_outputs:
+                    episode.extra_model_outputs[RECORDS] = InfiniteLookbackBuffer()
+                episode.extra_model_outputs[RECORDS].append(record)
         return batch
-
-    def _embeddings(
-        self, module: AgentModule, batch: Batch, episodes: Episodes, shared_data: dict[str, Any]
-    ) -> list[np.ndarray | None]:
-        settings, rows = self._settings, _due(episodes, self._settings.stride)
-        if not rows:
-            return [None] * len(episodes)
-        if isinstance(settings, VisualEpisodic):
-            assert module.bonus.controllable
-            with torch.no_grad():
-                found = list(module.bonus.controllable.embed(batch[Columns.OBS]["image"][rows]).cpu().numpy())
-        elif isinstance(settings, PositionEpisodic):
-            found = [episodes[row].get_infos(-1)["position"] for row in rows]
-            if self._is_discrete:
-                found = [bin_of(position, settings.bin_size) for position in found]
-        else:
-            return list(shared_data.pop(_EMBEDDINGS))
-        by_row = dict(zip(rows, found, strict=True))
-        return [by_row.get(row) for row in range(len(episodes))]
 
 
 class OutputsToNumpy(ConnectorV2):

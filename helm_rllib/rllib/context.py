@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from helm_rllib.agent.calibration import CALIBRATION_ENVS, calibrate
-from helm_rllib.agent.earlier_runs import given_arrays
-from helm_rllib.agent.spec import AgentSpec, in_process_backend
+from helm_rllib.agent.earlier_runs import from_source_run
+from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.pool.client import PoolAddress
+from helm_rllib.serving.hosting import in_process_backend
 from helm_rllib.serving.protocol import Backend
 
 # With `replicas: 0`, calibration and the local env runner share this process's server while either holds it.
@@ -53,7 +54,7 @@ class RunContext:
         return replace(self, spec=calibrate(self.spec, self.backend(), f"{self.name}calibration"))
 
     def with_earlier_run(self, announce: Callable[[str], object]) -> "RunContext":
-        return replace(self, spec=replace(self.spec, given=given_arrays(self.spec, announce)))
+        return replace(self, spec=replace(self.spec, from_source_run=from_source_run(self.spec, announce)))
 
     def counters(self) -> dict[str, float]:
         if self.pool:

@@ -9,7 +9,7 @@ from ray.rllib.algorithms import impala
 from ray.rllib.core.columns import Columns
 from torch import Tensor
 
-from helm_rllib.agent.policy import input_ids
+from helm_rllib.agent.policy import PolicySpec
 from helm_rllib.algorithms.vtrace import vtrace
 from helm_rllib.config import algorithms
 from helm_rllib.config.schema import Experiment
@@ -21,10 +21,12 @@ from helm_rllib.rllib.rewards import Rewards
 Columnar = dict[str, np.ndarray]
 
 
-def concatenate_episodes(episodes: Episodes, rewards: np.ndarray, gamma: float) -> tuple[Columnar, Columnar]:
+def concatenate_episodes(
+    policy: PolicySpec, episodes: Episodes, rewards: np.ndarray, gamma: float
+) -> tuple[Columnar, Columnar]:
     """The policy's inputs and the steps' columns, end to end. A piece's last observation has a place, but no step."""
     pieces = [episode.get_observations() for episode in episodes]
-    inputs = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    inputs = {name: np.concatenate([piece[name] for piece in pieces]) for name in policy.inputs}
     ends = np.cumsum([len(episode) for episode in episodes])
     discounts = np.full(ends[-1], gamma, np.float32)
     discounts[ends[[episode.is_terminated for episode in episodes]] - 1] = 0
@@ -36,7 +38,7 @@ def concatenate_episodes(episodes: Episodes, rewards: np.ndarray, gamma: float) 
         "discounts": discounts,
     }
     steps = {name: np.insert(column, ends, 0, axis=0) for name, column in steps.items()}
-    return inputs | input_ids(inputs) | {"restart": ~np.roll(steps[Columns.LOSS_MASK], 1)}, steps
+    return inputs | policy.input_ids(inputs) | {"restart": ~np.roll(steps[Columns.LOSS_MASK], 1)}, steps
 
 
 def rows_of(places: int, length: int) -> np.ndarray:
@@ -48,8 +50,10 @@ class ImpalaLearner(AgentLearner):
     def batches(self, episodes: Episodes, rewards: Rewards) -> Iterator[Batch]:
         settings = cast(algorithms.IMPALASettings, self.experiment.algorithm)
         heads = [rewards.task, rewards.scale * rewards.bonus][: self.agent.policy.value_heads]
-        inputs, steps = concatenate_episodes(episodes, np.stack(heads, axis=1), self.config.gamma)
-        rows = rows_of(len(inputs["image"]), settings.rollout_length)
+        inputs, steps = concatenate_episodes(
+            self.agent.policy.spec, episodes, np.stack(heads, axis=1), self.config.gamma
+        )
+        rows = rows_of(len(inputs["restart"]), settings.rollout_length)
         updates = self.experiment.batch_size // (settings.batch_size * settings.rollout_length)
         for part in np.array_split(np.resize(np.random.permutation(len(rows)), max(updates, len(rows))), updates):
             batch = self.tensors({name: column[rows[part, :-1]] for name, column in steps.items()})
@@ -77,7 +81,7 @@ class ImpalaLearner(AgentLearner):
 
 
 class IMPALA(AgentAlgorithm, impala.IMPALA):
-    _env_runner_state_server = None  # RLlib's actor for handing out weights; ours go with each request
+    pass
 
 
 def impala_config(experiment: Experiment) -> Any:

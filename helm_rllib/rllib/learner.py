@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
-from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from torch import Tensor
 
 from helm_rllib.config.algorithms import ActorCriticSettings
-from helm_rllib.config.schema import Experiment
+from helm_rllib.config.schema import ACTING, Experiment, plug_ins_of
 from helm_rllib.cores import sharing_cores
 from helm_rllib.errors import RunError
+from helm_rllib.networks.state import copied, load_into
 from helm_rllib.rllib import collectives
 from helm_rllib.rllib.connectors import Batch, Episodes
+from helm_rllib.rllib.internals import LearnerBase
 from helm_rllib.rllib.module import AgentModule
 from helm_rllib.rllib.rewards import Rewards, RewardSource
 from helm_rllib.storage.checkpoints import Arrays
@@ -26,11 +27,7 @@ METRICS_KEY = "helm_rllib"  # the metrics that go into a run's rows
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
-def _copied(tensors: Mapping[str, Tensor]) -> Arrays:
-    return {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
-
-
-class AgentLearner(TorchLearner):
+class AgentLearner(LearnerBase):
     """A subclass turns fresh episodes into batches, and gives the loss of one."""
 
     env_steps = 0
@@ -68,34 +65,37 @@ class AgentLearner(TorchLearner):
             self.metrics.log_value((DEFAULT_MODULE_ID, METRICS_KEY, name), number, window=1)
 
     def tensors(self, arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-        return {name: torch.as_tensor(array, device=self._device) for name, array in arrays.items()}
+        return {name: torch.as_tensor(array, device=self.device) for name, array in arrays.items()}
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         parameters, settings = list(self.agent.policy.parameters()), self.experiment.algorithm
         optimiser = torch.optim.AdamW(parameters, weight_decay=settings.weight_decay, fused=True)
         rate = config.lr if settings.final_learning_rate is None else None  # RLlib would restore it after each batch
         self.register_optimizer(module_id=module_id, optimizer=optimiser, params=parameters, lr_or_lr_schedule=rate)
-        self.reward_source = RewardSource(self.experiment, self.agent.bonus)
-        for name, other in self.reward_source.optimisers.items():
+        self.reward_source = RewardSource(self.experiment, self.agent)
+        for name, other, _ in self._bonus_optimisers():
             self.register_optimizer(
-                module_id=module_id, optimizer_name=name, optimizer=other, params=other.param_groups[0]["params"]
+                module_id=module_id,
+                optimizer_name=f"bonus_{name}",
+                optimizer=other,
+                params=other.param_groups[0]["params"],
             )
 
-    def _make_modules_ddp_if_necessary(self) -> None:
+    def join_other_learners(self) -> None:
         collectives.copy_from_first(self.agent)
 
     @sharing_cores()
     def update(self, *, training_data: Any, timesteps: dict[str, Any], **options: Any) -> Any:
         self.env_steps = int(timesteps[NUM_ENV_STEPS_SAMPLED_LIFETIME])
-        self._weights_seq_no += 1  # a runner takes only newer weights, and the bonus's move even if no batch follows
+        self.mark_weights_as_newer()  # the bonus's move even if no batch follows
         self.metrics.log_value((DEFAULT_MODULE_ID, UPDATES), 0, reduce="sum")
         if (final := self.experiment.algorithm.final_learning_rate) is not None:
-            self._set_optimizer_lr(self.get_optimizer(), self._scheduled("learning_rate", self.config.lr, final))
+            self.get_optimizer().param_groups[0]["lr"] = self._scheduled("learning_rate", self.config.lr, final)
         rewards = self.reward_source(training_data.episodes, self.env_steps)
         self.log(**rewards.logged)
         for batch in self.batches(training_data.episodes, rewards):
             whole = MultiAgentBatch({DEFAULT_MODULE_ID: (rows := SampleBatch(batch))}, len(rows))
-            super().update(batch=whole, timesteps=timesteps, _no_metrics_reduce=True, **options)
+            self.train_on(whole, timesteps=timesteps, **options)
         return self.metrics.reduce()
 
     def postprocess_gradients(self, gradients_dict: dict[Any, Tensor]) -> dict[Any, Tensor]:
@@ -103,34 +103,42 @@ class AgentLearner(TorchLearner):
         collectives.average_gradients(self.agent.policy.parameters())
         norm = torch.nn.utils.clip_grad_norm_(self.agent.policy.parameters(), self.config.grad_clip, foreach=True)
         if not norm.isfinite():
-            raise RunError("training diverged: a gradient is not finite; lower algorithm.learning_rate or the rewards")
+            suspects = "".join(f", or check {name}" for name in plug_ins_of(self.experiment, ACTING))
+            raise RunError(
+                f"training diverged: a gradient is not finite; lower algorithm.learning_rate or the rewards{suspects}"
+            )
         self.metrics.log_value((DEFAULT_MODULE_ID, UPDATES), int(collectives.rank() == 0), reduce="sum")
         return gradients_dict
 
     def export_arrays(self) -> dict[str, Arrays]:
-        groups = {name: _copied(part.state_dict()) for name, part in self.agent.named_children()}
+        groups = {name: copied(part.state_dict()) for name, part in self.agent.named_children()}
         for group, optimiser, names in self._optimisers():
             states = optimiser.state_dict()["state"]
-            groups[group] = _copied(
+            groups[group] = copied(
                 {f"{names[i]}/{kind}": state[kind] for i, state in states.items() for kind in _MOMENTS}
             )
         return groups
 
     def import_arrays(self, groups: Mapping[str, Arrays]) -> None:
-        """Strictly: RLlib's own loading skips a renamed layer without a word."""
         for name, part in self.agent.named_children():
-            part.load_state_dict({key: torch.tensor(array) for key, array in groups[name].items()})
+            load_into(part, groups.get(name, {}))
         for group, optimiser, names in self._optimisers():
             if moments := groups.get(group):
                 state = {
                     i: {kind: torch.tensor(moments[f"{name}/{kind}"]) for kind in _MOMENTS}
                     for i, name in enumerate(names)
+                    if f"{name}/step" in moments  # a plug-in's parameter may never have had a gradient
                 }
                 optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
 
     def _optimisers(self) -> Iterator[tuple[str, torch.optim.Optimizer, list[str]]]:
         """Each with its group in a checkpoint, and the names of its parameters."""
         yield "optimiser", self.get_optimizer(), [name for name, _ in self.agent.policy.named_parameters()]
-        for part, network in self.agent.bonus.learning().items():
-            names = [name for name, parameter in network.named_parameters() if parameter.requires_grad]
-            yield f"{part}_optimiser", self.reward_source.optimisers[part], names
+        for name, optimiser, names in self._bonus_optimisers():
+            yield f"{name}_optimiser", optimiser, names
+
+    def _bonus_optimisers(self) -> Iterator[tuple[str, torch.optim.Optimizer, list[str]]]:
+        if training := self.reward_source.training:
+            for name, part in training.parts.items():
+                names = [key for key, parameter in part.network.named_parameters() if parameter.requires_grad]
+                yield name, training.optimisers[name], names

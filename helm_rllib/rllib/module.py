@@ -1,4 +1,4 @@
-"""The RLModule: our policy, and the bonus's state, which thereby reaches every runner with the weights."""
+"""The RLModule: our policy, and the bonus, which thereby reaches every runner with the weights."""
 
 import contextlib
 import copy
@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import InferenceOnlyAPI, ValueFunctionAPI
-from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
-from helm_rllib.agent.policy import EVALUATION_EPSILON, Policy, PolicySpec, epsilon_greedy
-from helm_rllib.exploration.state import BonusSpec, BonusState
+from helm_rllib.agent.policy import Policy
+from helm_rllib.agent.spec import AgentSpec
+from helm_rllib.algorithms.q_learning import EVALUATION_EPSILON, epsilon_greedy
 from helm_rllib.networks.moments import RunningMoments
+from helm_rllib.rllib.internals import ModuleBase
 
 NEXT_STATE = "next_state"
 
@@ -28,12 +29,16 @@ class TargetNetwork(nn.Module):
             self.policy.load_state_dict(online.state_dict())
 
 
-class AgentModule(TorchRLModule, ValueFunctionAPI, InferenceOnlyAPI):
-    """Observations hold all of the policy's inputs, the LSTM's state included, so RLlib sees no recurrence."""
+class AgentModule(ModuleBase, ValueFunctionAPI, InferenceOnlyAPI):
+    """Observations hold all of the policy's inputs, a core's state included, so RLlib sees no recurrence."""
 
     def setup(self) -> None:
-        self.policy = Policy(PolicySpec(**self.model_config["policy"]))
-        self.bonus = BonusState(BonusSpec(**self.model_config["bonus"]))
+        spec: AgentSpec = self.model_config["agent"]
+        self.policy = Policy(spec.policy)
+        self.bonus = spec.new_bonus()
+        if self.bonus is not None:
+            self.normaliser = self.bonus.normaliser()
+        self.tables: dict[str, Tensor] = {}  # inputs that all of a batch's rows point into
         self.returns = RunningMoments()
         self.epsilons = torch.tensor([EVALUATION_EPSILON])  # a training runner sets one for each of its envs
         if self.policy.spec.learns_q:
@@ -46,7 +51,7 @@ class AgentModule(TorchRLModule, ValueFunctionAPI, InferenceOnlyAPI):
         """RLlib calls this if there are several learners. Ours average their gradients themselves."""
         return contextlib.nullcontext()
 
-    def _forward(self, batch: dict[str, Any], **_: Any) -> dict[str, Tensor]:
+    def act(self, batch: dict[str, Any]) -> dict[str, Tensor]:
         logits, values, state = self.policy.step(batch[Columns.OBS])
         if self.policy.spec.learns_q:
             logits = epsilon_greedy(logits, self.epsilons.to(logits.device))
@@ -60,10 +65,10 @@ class AgentModule(TorchRLModule, ValueFunctionAPI, InferenceOnlyAPI):
             **({} if state is None else {NEXT_STATE: state}),
         }
 
-    def _forward_train(self, batch: dict[str, Any], **_: Any) -> dict[str, Tensor]:
-        logits, values, _state = self.policy(batch[Columns.OBS])
+    def outputs_for_loss(self, batch: dict[str, Any]) -> dict[str, Tensor]:
+        logits, values, _state = self.policy({**batch[Columns.OBS], **self.tables})
         return {Columns.ACTION_DIST_INPUTS: logits, Columns.VF_PREDS: values, Columns.EMBEDDINGS: values}
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
-        """RLlib hands back what `_forward_train` gave as embeddings, which is the values themselves."""
-        return torch.sum(self.policy(batch[Columns.OBS])[1] if embeddings is None else embeddings, dim=-1)
+        """RLlib hands back what `outputs_for_loss` gave as embeddings, which is the values themselves."""
+        return torch.sum(self.outputs_for_loss(batch)[Columns.VF_PREDS] if embeddings is None else embeddings, dim=-1)

@@ -29,20 +29,13 @@ class PPOLearner(AgentLearner, PPOTorchLearner):
     def batches(self, episodes: Episodes, rewards: Rewards) -> Iterator[Batch]:
         if self._settings.final_entropy_coefficient is not None:
             self.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID] = Scheduler(
-                fixed_value_or_schedule=self.entropy_coefficient, framework="torch", device=self._device
+                fixed_value_or_schedule=self.entropy_coefficient, framework="torch", device=self.device
             )
         yield self._batch_of(self.agent, episodes, rewards.total)
         if self._settings.normalise_rewards:
             self.log(return_std=self.agent.returns.std)
         theirs = {"policy_loss": "policy_loss", "value_loss": "vf_loss", "entropy": "entropy"}
         self.log(**{name: self.metrics.peek((DEFAULT_MODULE_ID, key)) for name, key in theirs.items()})
-
-    def _update(self, batch: dict[str, Any], **options: Any) -> Any:
-        batch[DEFAULT_MODULE_ID][Columns.OBS]["frames"] = self._batch_of.frames
-        try:
-            return super()._update(batch, **options)
-        finally:
-            del batch[DEFAULT_MODULE_ID][Columns.OBS]["frames"]
 
     def compute_loss_for_module(self, *, batch: dict[str, Any], **kwargs: Any) -> Tensor:
         if self._settings.standardise_advantages == "minibatch":

@@ -11,24 +11,13 @@ import numpy as np
 import torch
 from ray.rllib.core.columns import Columns
 
-from helm_rllib.agent.policy import input_ids
 from helm_rllib.algorithms.discounted_returns import DiscountedReturns
+from helm_rllib.algorithms.gae import advantages_of
 from helm_rllib.config.algorithms import PPOSettings
-from helm_rllib.networks.distinct import distinct_frames
 from helm_rllib.networks.moments import sums_of
 from helm_rllib.rllib import collectives
 from helm_rllib.rllib.connectors import Batch, Episodes
 from helm_rllib.rllib.module import AgentModule
-
-
-def advantages_of(
-    rewards: np.ndarray, values: np.ndarray, last_value: float, gamma: float, gae_lambda: float
-) -> np.ndarray:
-    """Generalised advantage estimation (Schulman et al., 2016) over one piece of an episode. [T], [T] -> [T]."""
-    errors = (rewards + gamma * np.append(values[1:], last_value) - values).tolist()
-    for t in reversed(range(len(errors) - 1)):
-        errors[t] += gamma * gae_lambda * errors[t + 1]
-    return np.array(errors)
 
 
 def pack(steps: Mapping[str, np.ndarray], length: int, order: np.ndarray) -> dict[str, np.ndarray]:
@@ -41,16 +30,15 @@ def pack(steps: Mapping[str, np.ndarray], length: int, order: np.ndarray) -> dic
 class PPOBatch:
     """Episodes are laid end to end and cut into rows of `sequence_length`; `restart` marks where each begins.
 
-    The frames stay out of the batch, which RLlib copies twice an epoch.
+    The frames stay out of the batch, which RLlib copies twice an epoch. The module holds the distinct ones.
     """
-
-    frames: torch.Tensor  # the distinct ones of the last batch; its `image_id` points into them
 
     def __init__(self, settings: PPOSettings, sequence_length: int):
         self._settings, self._length, self._returns = settings, sequence_length, DiscountedReturns(settings.gamma)
 
     def __call__(self, module: AgentModule, episodes: Episodes, rewards: np.ndarray) -> Batch:
-        device, rewards = module.returns.mean.device, self._conditioned(module, episodes, rewards)
+        policy, device = module.policy, module.returns.mean.device
+        rewards = self._conditioned(module, episodes, rewards)
 
         def tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
             return {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
@@ -59,9 +47,9 @@ class PPOBatch:
             return np.concatenate([episode.get_extra_model_outputs(name) for episode in episodes])
 
         pieces = [episode.get_observations() for episode in episodes]  # each has one more than it has steps
-        inputs = {name: np.concatenate([piece[name][:-1] for piece in pieces]) for name in pieces[0]}
-        with torch.no_grad():
-            _, last_values, _ = module.policy.step(tensors({k: np.stack([p[k][-1] for p in pieces]) for k in inputs}))
+        inputs = {name: np.concatenate([piece[name][:-1] for piece in pieces]) for name in policy.spec.inputs}
+        with policy.acting():
+            _, last_values, _ = policy.step(tensors({k: np.stack([p[k][-1] for p in pieces]) for k in inputs}))
 
         values, ends = column(Columns.VF_PREDS), np.cumsum([len(episode) for episode in episodes])
         ppo = self._settings
@@ -78,8 +66,11 @@ class PPOBatch:
             Columns.VALUE_TARGETS: (advantages + values).astype(np.float32),
             Columns.ADVANTAGES: ((advantages - advantages.mean()) / (advantages.std() + 1e-8)).astype(np.float32),
         }
-        frames, places = distinct_frames(inputs.pop("image"))
-        self.frames, inputs = frames.to(device), inputs | input_ids(inputs) | {"image_id": places.numpy()}
+        inputs |= policy.spec.input_ids(inputs)
+        for name, entry in policy.spec.encoded.items():
+            if entry.kind == "image":
+                examples = np.unique(inputs[f"{name}_id"], return_index=True)[1]
+                module.tables[f"{name}_table"] = torch.as_tensor(inputs.pop(name)[examples], device=device)
         inputs["restart"] = np.isin(np.arange(ends[-1]), ends)
 
         order = np.random.permutation(-(-ends[-1] // self._length))  # RLlib seeds and shuffles with this generator

@@ -6,21 +6,22 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from ray._common.utils import get_system_memory
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from torch import Tensor
 
-from helm_rllib.agent.policy import Policy, q_values
-from helm_rllib.algorithms.q_learning import priorities, td_errors
+from helm_rllib.agent.policy import Policy
+from helm_rllib.algorithms.q_learning import priorities, q_values, td_errors
 from helm_rllib.algorithms.replay import Sample, SequenceReplay
 from helm_rllib.config import algorithms
 from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import UserError
+from helm_rllib.launch.ray_internals import node_memory
 from helm_rllib.rllib import collectives
 from helm_rllib.rllib.algorithm import AgentAlgorithm
 from helm_rllib.rllib.connectors import Batch, Episodes
+from helm_rllib.rllib.internals import leave_runners_unsynced
 from helm_rllib.rllib.learner import AgentLearner
 from helm_rllib.rllib.module import AgentModule
 from helm_rllib.rllib.replay_size import entry_bytes, replay_entries
@@ -39,10 +40,10 @@ def burn_in(
     policy: Policy, earlier: dict[str, Tensor], inputs: dict[str, Tensor], burn_ins: Tensor
 ) -> dict[str, Tensor]:
     """`inputs`, with the state that `policy` reaches over `earlier` from the stored one. No gradient goes there."""
-    lead = earlier["image"].shape[1]
+    lead = next(iter(earlier.values())).shape[1]
     if not lead:
         return inputs
-    with torch.no_grad():
+    with policy.acting():
         restart = torch.arange(lead, device=burn_ins.device) <= lead - burn_ins[:, None]
         state = policy(earlier | {"restart": restart})[2]
     return inputs | {"state": torch.where(burn_ins[:, None] > 0, state, inputs["state"][:, 0])[:, None]}
@@ -52,16 +53,16 @@ class R2D2Learner(AgentLearner):
     def build(self) -> None:
         super().build()
         self._settings = settings = cast(algorithms.R2D2Settings, self.experiment.algorithm)
-        policy, entries = self.agent.policy.spec, replay_entries(self.experiment, settings)
-        if (size := collectives.on_this_node() * entries * entry_bytes(policy)) > _MAX_MEMORY_SHARE * (
-            memory := get_system_memory()
-        ):
+        policy = self.agent.policy.spec
+        entries = replay_entries(self.experiment, settings)
+        size, memory = collectives.on_this_node() * entries * entry_bytes(policy), node_memory()
+        if size > _MAX_MEMORY_SHARE * memory:
             raise UserError(
                 f"the replay would grow to {size / 1e9:.3g} GB, and the learner's node has {memory / 1e9:.3g} GB; "
                 "lower algorithm.replay_steps"
             )
-        burn_in = settings.burn_in if policy.lstm_width else 0  # a frozen memory's history is stored with the step
-        self.replay = SequenceReplay(entries, settings.sequence_length, settings.stride, burn_in)
+        lead = settings.burn_in if policy.core else 0  # a frozen memory's history is stored with the step
+        self.replay = SequenceReplay(entries, settings.sequence_length, settings.stride, lead)
         self._owed = 0.0  # steps to train on
 
     def batches(self, episodes: Episodes, rewards: Rewards) -> Iterator[Batch]:
@@ -90,10 +91,10 @@ class R2D2Learner(AgentLearner):
         stored = (
             self.tensors(sample.earlier),
             self.tensors(sample.inputs),
-            torch.tensor(sample.burn_ins, device=self._device),
+            torch.tensor(sample.burn_ins, device=self.device),
         )
-        with torch.no_grad():
-            target = self.agent.target.policy
+        target = self.agent.target.policy
+        with target.acting():
             batch["target_q"] = q_values(*target(burn_in(target, *stored))[:2])
         return {**batch, Columns.OBS: burn_in(self.agent.policy, *stored)}
 
@@ -108,10 +109,13 @@ class R2D2Learner(AgentLearner):
         return loss
 
     def _remember(self, episodes: Episodes, rewards: Rewards) -> None:
-        start = 0
+        policy, end = self.agent.policy.spec, 0
         for episode in episodes:
-            inputs, span = dict(episode.get_observations()), slice(start, start := start + len(episode))
-            inputs |= {f"{name}_id": _lasting_ids(inputs[name]) for name in ("image", "goal") if name in inputs}
+            span = slice(end, end + len(episode))
+            end = span.stop
+            observations = episode.get_observations()
+            inputs = {name: observations[name] for name in policy.inputs}
+            inputs |= {f"{name}_id": _lasting_ids(inputs[name]) for name in policy.repeating}
             discounts = np.full(len(episode), self.config.gamma, np.float32)
             discounts[-1] *= not episode.is_terminated
             steps = {
@@ -127,7 +131,7 @@ class R2D2Config(AlgorithmConfig):
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class or R2D2)
         self.exploration_config: dict[str, Any] = {}
-        self._dont_auto_sync_env_runner_states = True  # it would wait for the runners that sample ahead
+        leave_runners_unsynced(self)
 
     def get_default_rl_module_spec(self) -> Any:
         return RLModuleSpec(AgentModule)

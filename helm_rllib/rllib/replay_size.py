@@ -1,9 +1,10 @@
 """The replay's size, which is known before the run starts."""
 
+import math
+
 from helm_rllib.agent.policy import PolicySpec
 from helm_rllib.config.algorithms import R2D2Settings
 from helm_rllib.config.schema import Experiment
-from helm_rllib.envs.goals import MAX_WORDS
 
 _STEP_BYTES = 8 + 4 + 4 + 4 + 8  # action, reward, bonus, discount, link
 
@@ -15,7 +16,5 @@ def replay_entries(experiment: Experiment, settings: R2D2Settings) -> int:
 
 
 def entry_bytes(policy: PolicySpec) -> int:
-    goal = (4 * MAX_WORDS + 8) * policy.reads_goal
-    return (
-        3 * policy.height * policy.width + 8 + goal + 4 * (policy.history_width + 2 * policy.lstm_width) + _STEP_BYTES
-    )
+    inputs = sum(math.prod(entry.shape) * (1 if entry.kind == "image" else 4) for entry in policy.inputs.values())
+    return inputs + 8 * len(policy.repeating) + _STEP_BYTES

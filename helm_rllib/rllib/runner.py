@@ -8,7 +8,6 @@ import gymnasium as gym
 import numpy as np
 import torch
 from ray.rllib.callbacks.callbacks import RLlibCallback
-from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from helm_rllib.algorithms.q_learning import epsilon_ladder
@@ -16,8 +15,9 @@ from helm_rllib.config.algorithms import R2D2Settings
 from helm_rllib.cores import torch_threads
 from helm_rllib.envs.goals import MAX_WORDS
 from helm_rllib.envs.outcomes import last_words, outcome_of
-from helm_rllib.envs.task import INFO_READERS, Task, build_env
+from helm_rllib.envs.task import Task, build_env, read_info
 from helm_rllib.rllib.connectors import PolicyInputs
+from helm_rllib.rllib.internals import RunnerBase
 from helm_rllib.seeding import Stream, derive_seed
 
 OUTCOMES = "outcomes"
@@ -39,33 +39,27 @@ class TrainingEnv(gym.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._task.policy_inputs(observation), self._for_bonus(info)
+        return self._task.policy_inputs(observation), read_info(info, self._reads)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         verdict = last_words(info) if terminated or truncated else {}
-        return self._task.policy_inputs(observation), reward, terminated, truncated, verdict | self._for_bonus(info)
-
-    def _for_bonus(self, info: dict[str, Any]) -> dict[str, Any]:
-        return {self._reads: INFO_READERS[self._reads](info)} if self._reads else {}
-
-
-def _rewards_alone(piece: SingleAgentEpisode) -> SingleAgentEpisode:
-    blanks, rewards = [0] * len(piece), list(map(float, piece.get_rewards()))
-    light = SingleAgentEpisode(
-        piece.id_, observations=[0, *blanks], actions=blanks, rewards=rewards, len_lookback_buffer=0
-    )
-    light._start_time, light._last_step_time = piece._start_time, piece._last_step_time
-    return light.to_numpy()
+        return (
+            self._task.policy_inputs(observation),
+            reward,
+            terminated,
+            truncated,
+            verdict | read_info(info, self._reads),
+        )
 
 
-class Runner(SingleAgentEnvRunner):
+class Runner(RunnerBase):
     """RLlib's runner with independent seeds. It also keeps its last error, which RLlib only logs."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.failure: str | None = None
-        for connector in self._env_to_module[PolicyInputs]:
+        for connector in self.connectors(PolicyInputs):
             connector.runner_index = self.worker_index or 0
         settings = self.config.learner_config_dict["experiment"].algorithm
         if isinstance(settings, R2D2Settings) and self.module and not self.config.in_evaluation:
@@ -90,28 +84,22 @@ class Runner(SingleAgentEnvRunner):
 
     def sample(self, **kwargs: Any) -> list[SingleAgentEpisode]:
         # The policy's batch is too small for more threads, which would spin on the cores that the pool needs.
-        serves = any(connector.serves_in_process for connector in self._env_to_module[PolicyInputs])
+        serves = any(connector.serves_in_process for connector in self.connectors(PolicyInputs))
         with torch_threads(torch.get_num_threads() if serves else 1):
             episodes = list(super().sample(**kwargs))
-        # RLlib keeps every piece of an episode until it ends, only to add up its return and length.
-        for episode in episodes:
-            if (pieces := self._ongoing_episodes_for_metrics.get(episode.id_)) and pieces[-1] is episode:
-                pieces[-1] = _rewards_alone(episode)
+        self.keep_rewards_alone(episodes)
         return episodes
 
     def stop(self) -> None:
-        for connector in self._env_to_module[PolicyInputs]:
+        for connector in self.connectors(PolicyInputs):
             connector.close()
         super().stop()
 
-    def _try_env_reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        if seed is None:
-            return super()._try_env_reset(options=options)
+    def begin_seeded(self) -> list[int]:
         # The step count is part of the place, so a resumed run or a replaced runner does not repeat episodes.
         place = (self.config.in_evaluation, self.worker_index or 0, self.num_env_steps_sampled_lifetime)
         torch.manual_seed(derive_seed(self.config.seed, Stream.TRAINING_ACTIONS, *place))
-        seeds = [derive_seed(self.config.seed, Stream.TRAINING_ENV, *place, slot) for slot in range(self.num_envs)]
-        return super()._try_env_reset(seed=seeds, options=options)
+        return [derive_seed(self.config.seed, Stream.TRAINING_ENV, *place, slot) for slot in range(self.num_envs)]
 
 
 class RecordOutcomes(RLlibCallback):

@@ -1,13 +1,15 @@
 """The client of a frozen server: one call per vector step, and recovery if the server forgets."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from helm_rllib.errors import RunError
 from helm_rllib.frozen.embedding_cache import frame_key
+from helm_rllib.memory.bag import Bag
 from helm_rllib.serving.protocol import (
     Backend,
     FramesMissingError,
@@ -25,8 +27,8 @@ _MAX_KNOWN_BYTES = 40e6  # per encoder
 
 @dataclass(frozen=True)
 class FrozenOutputs:
-    history: np.ndarray | None  # [B, D]
-    bonus_embeddings: list[np.ndarray | None]  # per env; None where none was asked for
+    inputs: dict[str, np.ndarray]  # for the policy, as far as it has them: `history` [B, D] and `features` [B, E]
+    bonus_embeddings: list[np.ndarray]  # per due row, if the bonus has a frozen encoder
 
 
 class FrozenClient:
@@ -42,40 +44,71 @@ class FrozenClient:
             maxlen=reach if backend.can_lose_sessions else 0
         )
         self._known: dict[ModelSpec | None, dict[bytes, np.ndarray]] = defaultdict(dict)
+        self._bag = Bag(session.statistics, session.envs) if "bag_mean" in session.statistics else None
 
     def step(
         self,
-        frames: Sequence[np.ndarray],
-        steps: Sequence[int],
-        bonus_rows: Sequence[int] = (),
-        captions: Sequence[str] | None = None,
+        observations: Sequence[Mapping[str, np.ndarray]],
+        ages: Sequence[int] | np.ndarray,
+        due: Sequence[int] = (),
+        infos: Sequence[Mapping[str, Any]] = (),
     ) -> FrozenOutputs:
-        """`steps` is each env's step number within its episode; 0 starts a new history.
+        """`ages` is each env's step number within its episode; 0 starts a new history.
 
-        The bonus gets the embeddings of `bonus_rows`: of their captions if there are any, or else of their frames.
+        The bonus gets the embeddings of the `due` rows: of their frames, or for a text encoder of their infos'
+        captions.
         """
         models = self._session.models
-        needs_frames = captions is None or models.memory_encoder
-        keys = [frame_key(frame) for frame in frames] if needs_frames else []
-        inputs: dict[bytes, np.ndarray | str] = dict(zip(keys, frames, strict=False))
-        wanted = {row: keys[row] if captions is None else frame_key(captions[row]) for row in bonus_rows}
-        if captions is not None:
-            inputs |= {key: captions[row] for row, key in wanted.items()}
-        request = Request(self._session.name, np.array(steps, dtype=np.int64), keys, list(wanted.values()), {})
-        is_known = not needs_frames and inputs.keys() <= self._known[models.bonus_encoder].keys()
-        reply = Reply(None, {}) if is_known else self._exchange(request, inputs)
-        if reply.history is not None and self._recent.maxlen:
-            self._recent.append(([self._known[models.memory_encoder][key] for key in keys], request.steps))
-            while len(self._recent) > max(steps) + 1:
-                self._recent.popleft()
-        known = self._known[models.bonus_encoder]
-        embeddings = [known[wanted[row]] if row in wanted else None for row in range(len(steps))]
-        return FrozenOutputs(None if reply.history is None else reply.history.copy(), embeddings)
+        if not models:
+            return FrozenOutputs({}, [])
+        request, frames = self._request(observations, ages, due if models.bonus_encoder else (), infos)
+        needs = encoder_needs(models, request.keys, request.bonus_keys)
+        inputs = {}
+        if models.language_model or any(key not in self._known[model] for model in needs for key in needs[model]):
+            history = self._exchange(request, frames).history
+            if history is not None:
+                inputs["history"] = history.copy()
+                self._keep_for_a_restart(request)
+        if self._bag:
+            embeddings = np.stack(self._embeddings(models.memory_encoder, request.keys))
+            inputs["history"] = self._bag.step(request.keys, embeddings, request.steps)
+        if models.policy_encoder:
+            statistics = self._session.statistics
+            embeddings = np.stack(self._embeddings(models.policy_encoder, request.keys))
+            inputs["features"] = (embeddings - statistics["features_mean"]) / statistics["features_std"]
+        return FrozenOutputs(inputs, self._embeddings(models.bonus_encoder, request.bonus_keys))
 
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
             self._backend.close(self._session.name)
+
+    def _request(
+        self,
+        observations: Sequence[Mapping[str, np.ndarray]],
+        ages: Sequence[int] | np.ndarray,
+        due: Sequence[int],
+        infos: Sequence[Mapping[str, Any]],
+    ) -> tuple[Request, dict[bytes, np.ndarray | str]]:
+        """With the frames and captions that its keys stand for."""
+        models = self._session.models
+        frames = [observation["image"] for observation in observations]
+        shared = frames if models.memory_encoder or models.policy_encoder else []
+        reads_text = models.bonus_encoder is not None and models.bonus_encoder.use == "text"
+        for_bonus = [infos[row]["caption"] if reads_text else frames[row] for row in due]
+        keys = [frame_key(frame) for frame in shared]
+        bonus_keys = [keys[row] for row in due] if keys and not reads_text else list(map(frame_key, for_bonus))
+        request = Request(self._session.name, np.array(ages, dtype=np.int64), keys, bonus_keys, {})
+        return request, dict(zip(keys + bonus_keys, shared + for_bonus, strict=True))
+
+    def _embeddings(self, model: ModelSpec | None, keys: Sequence[bytes]) -> list[np.ndarray]:
+        return [self._known[model][key] for key in keys]
+
+    def _keep_for_a_restart(self, request: Request) -> None:
+        if self._recent.maxlen:
+            self._recent.append((self._embeddings(self._session.models.memory_encoder, request.keys), request.steps))
+            while len(self._recent) > request.steps.max() + 1:
+                self._recent.popleft()
 
     def _exchange(self, request: Request, frames: dict[bytes, np.ndarray | str]) -> Reply:
         needs = encoder_needs(self._session.models, request.keys, request.bonus_keys)
@@ -96,7 +129,13 @@ class FrozenClient:
                 cause = error
                 continue
             for spec, new in reply.embeddings.items():
-                # Copies, since a view would pin the whole reply in Ray's object store.
-                self._known[spec] |= {key: embedding.copy() for key, embedding in new.items()}
+                self._known[spec] |= {key: _kept(embedding) for key, embedding in new.items()}
             return reply
         raise RunError(f"the pool failed {_ATTEMPTS} times in a row on one step: {cause}")
+
+
+def _kept(embedding: np.ndarray) -> np.ndarray:
+    """A copy, since a view would pin the whole reply in Ray's object store. A user's bonus must not change it."""
+    kept = embedding.copy()
+    kept.flags.writeable = False
+    return kept

@@ -44,6 +44,7 @@ class Models:
     bonus_encoder: ModelSpec | None = None  # of frames or of captions
     alignment_encoder: ModelSpec | None = None  # a text encoder, needed only to fit the bridge
     length: int = 0
+    policy_encoder: ModelSpec | None = None
 
     def __iter__(self) -> Iterator[tuple[str, ModelSpec]]:
         """The role and spec of each model that is in use."""
@@ -79,8 +80,8 @@ class Reply:
 
 
 def encoder_needs(models: Models, keys: list[bytes], bonus_keys: list[bytes]) -> dict[ModelSpec, list[bytes]]:
-    """The frames that each encoder must embed. An encoder that serves both memory and bonus embeds them once."""
-    needs = {models.bonus_encoder: bonus_keys, models.memory_encoder: keys}
+    """The frames that each encoder must embed. One that serves several roles embeds them once."""
+    needs = {models.bonus_encoder: bonus_keys, models.memory_encoder: keys, models.policy_encoder: keys}
     return {spec: wanted for spec, wanted in needs.items() if spec}
 
 

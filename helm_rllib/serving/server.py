@@ -161,7 +161,7 @@ class FrozenServer:
     def _load(self, models: Models, envs: int) -> int:
         """Load what is missing, and give the bytes that the histories need."""
         self._loading, size = {spec for _, spec in models}, 0
-        for spec in (models.memory_encoder, models.bonus_encoder, models.alignment_encoder):
+        for spec in (models.memory_encoder, models.policy_encoder, models.bonus_encoder, models.alignment_encoder):
             if spec:
                 self.store.encoder(spec)
         if models.language_model:

@@ -15,6 +15,8 @@ import safetensors.numpy
 from helm_rllib.errors import UserError
 from helm_rllib.storage.files import write_atomically, writing
 
+FORMAT_VERSION = 2
+
 Arrays = dict[str, np.ndarray]
 
 
@@ -22,6 +24,7 @@ Arrays = dict[str, np.ndarray]
 class Checkpoint:
     groups: Mapping[str, Arrays]  # policy, bonus, optimiser, statistics
     progress: dict[str, Any]  # env_steps, seconds, learner_updates, ...
+    format_version: int = FORMAT_VERSION
 
     def group(self, name: str) -> Arrays:
         return self.groups.get(name, {})
@@ -47,7 +50,8 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint, keep: int) -> None:
         for name, array in members.items()
     }
     progress = json.dumps(checkpoint.progress)
-    content = safetensors.numpy.save(arrays, {"progress": progress, "sha256": _checksum(arrays, progress)})
+    metadata = {"format_version": str(FORMAT_VERSION), "progress": progress, "sha256": _checksum(arrays, progress)}
+    content = safetensors.numpy.save(arrays, metadata)
     with writing(folder):
         folder.mkdir(exist_ok=True)
         write_atomically(folder / f"step_{checkpoint.progress['env_steps']:013d}.safetensors", content)
@@ -67,7 +71,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
     for name, array in arrays.items():
         group, _, member = name.partition("/")
         groups.setdefault(group, {})[member] = array
-    return Checkpoint(groups, json.loads(metadata["progress"]))
+    return Checkpoint(groups, json.loads(metadata["progress"]), int(metadata.get("format_version", 1)))
 
 
 def newest_checkpoint(folder: Path) -> Checkpoint:

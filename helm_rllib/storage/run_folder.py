@@ -14,15 +14,22 @@ from typing import Any
 
 import filelock
 
-from helm_rllib.config.loading import experiment_yaml, load_experiment
+from helm_rllib.config.loading import experiment_yaml, saved_experiment
+from helm_rllib.config.modules import look_in
 from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.outcomes import METRICS
 from helm_rllib.errors import UserError
 from helm_rllib.serving.protocol import PIXELS
-from helm_rllib.storage.checkpoints import list_checkpoints
+from helm_rllib.storage.checkpoints import (
+    FORMAT_VERSION,
+    Checkpoint,
+    list_checkpoints,
+    newest_checkpoint,
+    newest_whole_checkpoint,
+)
 from helm_rllib.storage.files import AGAIN, PARTIAL_SUFFIX, lasting_path, write_atomically, writing
+from helm_rllib.storage.migrations import upgraded_checkpoint
 
-FORMAT_VERSION = 1
 LOCK_FILE = ".lock"
 DONE = ("finished", "stopped")  # the statuses that `resume` leaves alone
 PACKAGES = ("helm-rllib", "ray", "torch", "transformers", "open_clip_torch", "gymnasium", "minigrid", "numpy")
@@ -84,6 +91,11 @@ def revisions_in(record: Mapping[str, Any]) -> dict[str, str | None]:
     return {str(model["name"]): model["revision"] for model in models if model["name"] != PIXELS.name}
 
 
+def look_for_plug_ins(record: Mapping[str, Any]) -> None:
+    """Where they were when the run of this `run.json` began."""
+    look_in(*(plug_in["folder"] for plug_in in record.get("plug_ins", {}).values()))
+
+
 def parse_rows(content: bytes, where: str) -> list[Row]:
     """The rows of a `metrics.jsonl`. A last line without its newline was cut short, and is not a row."""
     try:
@@ -123,8 +135,21 @@ class RunFolder:
             partial.unlink()
 
     def experiment(self) -> Experiment:
+        """It imports no plug-in, and no env."""
         self.record()
-        return load_experiment(self.path / "config.yaml")
+        return saved_experiment(self.path / "config.yaml")
+
+    def newest_checkpoint(self) -> Checkpoint:
+        return self._upgraded(newest_checkpoint(self.checkpoints))
+
+    def checkpoint_to_resume(self) -> Checkpoint | None:
+        checkpoint = newest_whole_checkpoint(self.checkpoints)
+        return checkpoint and self._upgraded(checkpoint)
+
+    def _upgraded(self, checkpoint: Checkpoint) -> Checkpoint:
+        if checkpoint.format_version == FORMAT_VERSION:
+            return checkpoint
+        return upgraded_checkpoint(checkpoint, self.experiment().exploration.method)
 
     def record(self) -> dict[str, Any]:
         if os.path.exists(self.path / "sweep.json"):

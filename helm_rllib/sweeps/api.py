@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from helm_rllib.config.grids import Trial, load_grid
+from helm_rllib.config.modules import look_in
+from helm_rllib.config.validation import info_entry
 from helm_rllib.envs.task import Task, inspect_task
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.storage.run_folder import DONE, require_unused
@@ -80,10 +82,11 @@ def _require_unused(store: Store) -> None:
 def _tasks(manifest: Manifest, trials: list[Trial]) -> dict[str, Task]:
     for trial in trials:
         require_wandb(trial.experiment)
+    look_in(*manifest.module_folders.values())
     tasks: dict[str, Task] = {}
     by_env: dict[tuple[str, str | None], Task] = {}
     for trial in trials:
-        env, reads = trial.experiment.env, trial.experiment.exploration.reads
+        env, reads = trial.experiment.env, info_entry(trial.experiment)
         if (key := (env.model_dump_json(), reads)) not in by_env:
             by_env[key] = inspect_task(env, manifest.module_folders.get(env.id), reads)
             manifest.module_folders[env.id] = by_env[key].module_folder
@@ -93,9 +96,15 @@ def _tasks(manifest: Manifest, trials: list[Trial]) -> dict[str, Task]:
 
 def _agent_specs(manifest: Manifest, trials: list[Trial]) -> dict[str, "AgentSpec"]:
     tasks = _tasks(manifest, trials)
+    from helm_rllib.agent.rehearsal import rehearse
     from helm_rllib.agent.spec import plan_agent
 
-    return {trial.name: plan_agent(trial.experiment, tasks[trial.name], manifest.revisions) for trial in trials}
+    specs = {trial.name: plan_agent(trial.experiment, tasks[trial.name], manifest.revisions) for trial in trials}
+    shaping = {"env", "policy", "memory", "exploration"}
+    for spec in {each.experiment.model_dump_json(include=shaping): each for each in specs.values()}.values():
+        rehearse(spec)
+        manifest.module_folders |= {name: record["folder"] for name, record in spec.plug_ins.items()}
+    return specs
 
 
 def _mark_stopped(store: Store, manifest: Manifest) -> None:

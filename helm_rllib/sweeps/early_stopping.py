@@ -18,6 +18,7 @@ class ResumableASHA(ASHAScheduler):
         grace = stopping.grace_steps or max(1, longest // 4)
         super().__init__("env_steps", options.metric, "max", longest, grace, stopping.reduction_factor)
         self._budgets = budgets
+        self._judged_by = options.metric
         for name in budgets:
             super().on_trial_add(None, SimpleNamespace(trial_id=name))
             for row in earlier.get(name, ()):
@@ -37,6 +38,6 @@ class ResumableASHA(ASHAScheduler):
 
     def _judge(self, name: str, row: Row) -> str:
         """A trial that has no score yet, or has reached its end, is never stopped."""
-        if row.get(self._metric) is None or row["env_steps"] >= self._budgets[name]:
+        if row.get(self._judged_by) is None or row["env_steps"] >= self._budgets[name]:
             return str(self.CONTINUE)
         return str(super().on_trial_result(None, SimpleNamespace(trial_id=name), row))

@@ -8,7 +8,8 @@ from typing import Any
 from helm_rllib.config.grids import SweepOptions, Trial
 from helm_rllib.config.validation import validate_experiment
 from helm_rllib.errors import UserError
-from helm_rllib.storage.run_folder import DONE, FORMAT_VERSION, Row, locked, parse_record, parse_rows
+from helm_rllib.storage.checkpoints import FORMAT_VERSION
+from helm_rllib.storage.run_folder import DONE, Row, locked, parse_record, parse_rows
 from helm_rllib.sweeps.store import Store
 
 MANIFEST = "sweep.json"
@@ -19,7 +20,7 @@ class Manifest:
     trials: list[Trial]
     options: SweepOptions
     revisions: dict[str, str | None] = field(default_factory=dict)  # by model, so that all trials get the same weights
-    module_folders: dict[str, str | None] = field(default_factory=dict)  # by env id
+    module_folders: dict[str, str | None] = field(default_factory=dict)  # by env id or plug-in
     stopped: list[str] = field(default_factory=list)  # by early stopping
 
     def save(self, store: Store) -> None:
@@ -38,7 +39,9 @@ class Manifest:
             raise UserError(f"{store} is not a sweep, since it has no {MANIFEST}; give the --out of a sweep")
         data = parse_record(content, where := f"{MANIFEST} in {store}")
         trials = [
-            Trial(each["name"], each["settings"], validate_experiment(each["experiment"], lambda _: where))
+            Trial(
+                each["name"], each["settings"], validate_experiment(each["experiment"], lambda _: where, imports=False)
+            )
             for each in data["trials"]
         ]
         return Manifest(

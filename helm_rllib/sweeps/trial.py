@@ -66,7 +66,7 @@ class TrialActor(tune.Trainable):
 def _trial_rows(name: str, context: RunContext, destination: Destination) -> Generator[Row, None, None]:
     with _run_folder(name, destination) as (folder, publish):
         if not folder.exists():
-            folder.create(context.spec.experiment)
+            folder.create(context.spec.experiment, plug_ins=context.spec.plug_ins)
         if folder.record()["status"] in DONE:  # it ended just before its node did
             return
         if folder.experiment() != context.spec.experiment:

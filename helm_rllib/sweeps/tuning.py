@@ -84,7 +84,7 @@ def run_trials(
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="helm-rllib-sweep-")))
         logs = store.folder / "ray" if store.folder else scratch
-        stack.enter_context(training_session(logs, {each.experiment.env.id for each in specs.values()}))
+        stack.enter_context(training_session(logs, [each.experiment for each in specs.values()]))
         contexts = _contexts(specs, stack)
         begin()
         reporter = _Reporter(manifest, store.location, contexts)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from helm_rllib.config.loading import ExperimentLike, load_experiment
 from helm_rllib.config.schema import Experiment
+from helm_rllib.config.validation import info_entry
 from helm_rllib.envs.task import Task, inspect_task
 from helm_rllib.errors import UserError
-from helm_rllib.storage.checkpoints import newest_whole_checkpoint
-from helm_rllib.storage.run_folder import RunFolder, locked, require_unused, revisions_in
+from helm_rllib.storage.run_folder import RunFolder, locked, look_for_plug_ins, require_unused, revisions_in
 from helm_rllib.training.logs.wandb_log import require_wandb
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def train(experiment: ExperimentLike, out: PathLike | None = None) -> Path:
 
     with locked(folder.path):
         require_unused(folder.path)
-        folder.create(resolved)
+        folder.create(resolved, plug_ins=spec.plug_ins)
         try:
             train_alone(folder, spec)
         except UserError:
@@ -49,7 +49,7 @@ def resume_run(out: PathLike) -> Path:
     folder = RunFolder(out)
     experiment = folder.experiment()
     with locked(folder.path):
-        record, checkpoint = folder.record(), newest_whole_checkpoint(folder.checkpoints)
+        record, checkpoint = folder.record(), folder.checkpoint_to_resume()
         folder.require_checkpoint()
         is_whole = checkpoint is not None and checkpoint.progress["env_steps"] >= experiment.env_steps
         if record["status"] != "stopped" and not (record["status"] == "finished" and is_whole):
@@ -73,17 +73,21 @@ def algorithm_config(experiment: ExperimentLike) -> "AlgorithmConfig":
 
 
 def agent_spec_of(experiment: Experiment, record: dict[str, Any] | None = None) -> "AgentSpec":
-    """Check the env and fetch the models; with a run's `record`, those that the run began with."""
+    """Check the env and the plug-ins, and fetch the models; with a run's `record`, those that the run began with."""
     record = record or {}
     require_wandb(experiment)
-    task = inspect_task(experiment.env, record.get("task", {}).get("module_folder"), experiment.exploration.reads)
+    look_for_plug_ins(record)
+    task = inspect_task(experiment.env, record.get("task", {}).get("module_folder"), info_entry(experiment))
     require_same_task(task, record)
     from helm_rllib.agent.earlier_runs import check_source_run
+    from helm_rllib.agent.rehearsal import rehearse
     from helm_rllib.agent.spec import plan_agent
 
     if "task" not in record:
         check_source_run(experiment, task)
-    return plan_agent(experiment, task, revisions_in(record))
+    spec = plan_agent(experiment, task, revisions_in(record))
+    rehearse(spec)
+    return spec
 
 
 def require_same_task(task: Task, record: dict[str, Any]) -> None:

@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict, replace
 
+from helm_rllib.agent.calibration import needs_calibration
 from helm_rllib.config.algorithms import R2D2Settings
+from helm_rllib.config.plug_ins import edited_plug_ins, warn_of_edits
 from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import RunError
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.rllib.replay_size import entry_bytes, replay_entries
-from helm_rllib.storage.checkpoints import Checkpoint, newest_whole_checkpoint, save_checkpoint
+from helm_rllib.storage.checkpoints import FORMAT_VERSION, Checkpoint, save_checkpoint
 from helm_rllib.storage.run_folder import Row, RunFolder
 from helm_rllib.training.logs.tensorboard import Events
 from helm_rllib.training.logs.wandb_log import wandb_log
@@ -26,7 +28,7 @@ def training_rows(folder: RunFolder, context: RunContext, announce: Announce) ->
     However this ends, by being closed too, the last whole iteration is saved and `run.json` says how it ended.
     """
     try:
-        folder.update_record(status="running", error=None)
+        folder.update_record(format_version=FORMAT_VERSION, status="running", error=None)
         yield from _run(folder, context, announce)
         folder.update_record(status="finished")
     except BaseException as error:
@@ -48,7 +50,7 @@ def describe_error(error: BaseException) -> str:
 
 def _run(folder: RunFolder, context: RunContext, announce: Announce) -> Iterator[Row]:
     folder.remove_partial_files()
-    start = newest_whole_checkpoint(folder.checkpoints)
+    start = folder.checkpoint_to_resume()
     with contextlib.ExitStack() as stack:
         if context.pool:
             context.pool.close(context.name)  # what an earlier attempt at this trial left behind
@@ -79,14 +81,19 @@ def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, a
         if start and start.progress["env_steps"]:
             announce(f"the replay is not saved; learning goes on once it has {settings.learning_starts:,} new steps")
     if start:
-        spec.require_same_models(folder.record()["models"])
+        record = folder.record()
+        spec.require_same_models(record["models"])
+        warn_of_edits(edited_plug_ins(record.get("plug_ins", {}), spec.plug_ins))
         announce(f"going on from {start.progress['env_steps']:,} env steps")
-        return replace(context, spec=replace(spec, statistics=start.group("statistics"), given=start.group("given")))
-    folder.update_record(task=asdict(spec.task), models=spec.model_records())
+        return replace(
+            context,
+            spec=replace(spec, statistics=start.group("statistics"), from_source_run=start.group("from_source_run")),
+        )
+    folder.update_record(task=asdict(spec.task), models=spec.model_records(), plug_ins=spec.plug_ins)
     context = context.with_earlier_run(announce)
-    if not spec.models.language_model:
+    if not needs_calibration(spec):
         return context
-    announce("fitting the memory's statistics on a random policy")
+    announce("fitting the frozen models' statistics on a random policy")
     return context.calibrated()
 
 

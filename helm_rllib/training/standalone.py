@@ -22,7 +22,7 @@ _KEPT: list[contextlib.ExitStack] = []
 def train_alone(folder: RunFolder, spec: AgentSpec) -> None:
     try:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(training_session(folder.ray, [spec.experiment.env.id]))
+            stack.enter_context(training_session(folder.ray, [spec.experiment]))
             context = _contexts(spec, stack)
             show = stack.enter_context(progress_display(spec.experiment.env_steps))
             for row in stack.enter_context(contextlib.closing(training_rows(folder, context, say))):
@@ -35,7 +35,7 @@ def train_alone(folder: RunFolder, spec: AgentSpec) -> None:
 
 def plain_config(spec: AgentSpec) -> Any:
     """RLlib's config. Ray and the frozen models stay up until the process ends."""
-    keep_ray_session()
+    keep_ray_session(spec.experiment)
     with contextlib.ExitStack() as stack:
         context = _contexts(spec, stack)
         if spec.models:

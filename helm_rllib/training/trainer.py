@@ -107,13 +107,15 @@ class Trainer:
     def checkpoint(self) -> Checkpoint:
         [groups] = self._on_learners(lambda learner: learner.export_arrays(), only=[0])
         spec = self._context.spec
-        return Checkpoint({**groups, "statistics": spec.statistics, "given": spec.given}, self.progress)
+        return Checkpoint(
+            {**groups, "statistics": spec.statistics, "from_source_run": spec.from_source_run}, self.progress
+        )
 
     def close(self) -> None:
         group = self.algorithm.env_runner_group
         # RLlib would wait without limit for a runner that hangs or has no node.
         group.foreach_env_runner(lambda runner: runner.stop(), local_env_runner=False, timeout_seconds=5)
-        group._worker_manager.clear()
+        self.algorithm.kill_remote_runners()
         self.algorithm.stop()
 
     def _on_learners(self, work: Any, only: list[int] | None = None) -> list[Any]:

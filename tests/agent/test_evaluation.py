@@ -84,7 +84,7 @@ def test_changed_frozen_weights_are_refused(run_copy, models, tmp_path):
     ("file", "old", "new", "message"),
     [
         ("config.yaml", " small_cnn", " helm_cnn", "does not fit the checkpoint"),
-        ("run.json", '"format_version": 1', '"format_version": 99', "upgrade"),
+        ("run.json", '"format_version": 2', '"format_version": 99', "upgrade"),
         ("run.json", "{", "", "damaged"),
     ],
 )

@@ -3,8 +3,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from helm_rllib.agent.policy import Policy, PolicySpec, _unroll, input_ids
+from helm_rllib.agent.policy import Policy, PolicySpec
+from helm_rllib.config.memory import LstmSettings
 from helm_rllib.envs.goals import goal_codes
+from helm_rllib.envs.task import Task
+from helm_rllib.memory.core import Core
+from helm_rllib.memory.gru import Gru
+from helm_rllib.memory.lstm import Lstm
 
 GOALS = np.stack([goal_codes(goal) for goal in ("go left", "left go", "pick up the red key")])
 
@@ -12,7 +17,7 @@ GOALS = np.stack([goal_codes(goal) for goal in ("go left", "left go", "pick up t
 @pytest.fixture
 def policy():
     torch.manual_seed(0)
-    return Policy(PolicySpec(20, 24, 3, "small_cnn", reads_goal=True, history_width=5, lstm_width=4))
+    return Policy(PolicySpec(Task(20, 24, 3, reads_goal=True).spec, core=LstmSettings(hidden_size=4), history_width=5))
 
 
 @pytest.fixture
@@ -35,7 +40,7 @@ def test_distinct_inputs_alone_give_the_same_outputs_and_gradient(policy, inputs
         logits, values, _ = policy(as_rows(arrays))
         return logits, values, torch.autograd.grad(logits.sin().sum() + values.square().sum(), policy.parameters())
 
-    assert_close(run(inputs | input_ids(inputs)), run(inputs), atol=1e-4, rtol=1e-4)
+    assert_close(run(inputs | policy.spec.input_ids(inputs)), run(inputs), atol=1e-4, rtol=1e-4)
 
 
 def test_the_first_values_are_small_beside_a_reward_of_one(policy, inputs):
@@ -52,19 +57,18 @@ def test_a_sequence_matches_single_steps_and_restarts_from_the_stored_state(poli
         assert_close(value, values[:, t], atol=1e-4, rtol=1e-4)
 
 
-def test_the_unrolled_lstm_is_torchs_cell(policy):
-    x, stored = torch.randn(2, 6, policy.lstm.input_size), torch.randn(2, 6, 8)
-    states = [stored[:, 0].chunk(2, dim=1)]
-    for x_t in x.unbind(1):
-        states.append(policy.lstm(x_t, states[-1]))
-    expected = torch.stack([hidden for hidden, _ in states[1:]], dim=1), torch.cat(states[-1], dim=1)
-    ours = _unroll(policy.lstm, x, stored, None, 0)
+@pytest.mark.parametrize("kind", [Lstm, Gru])
+def test_the_fast_unroll_is_torchs_cell(kind):
+    torch.manual_seed(0)
+    core = kind(kind.Settings(hidden_size=4), 7)
+    rows = torch.randn(2, 6, 7), torch.randn(2, 6, core.state_size), torch.rand(2, 6) < 0.3, 4
+    ours, expected = core.unroll(*rows), Core.unroll(core, *rows)
     assert_close(ours, expected)
-    assert_close(*(torch.autograd.grad(each[0].sum(), list(policy.lstm.parameters())) for each in (ours, expected)))
+    assert_close(*(torch.autograd.grad(each[0].sum(), list(core.parameters())) for each in (ours, expected)))
 
 
 def test_the_lstms_gradient_reaches_back_no_further_than_asked(inputs):
-    policy = Policy(PolicySpec(20, 24, 3, "small_cnn", reads_goal=False, lstm_width=4, gradient_steps=4))
+    policy = Policy(PolicySpec(Task(20, 24, 3, reads_goal=False).spec, core=LstmSettings(hidden_size=4, length=4)))
     rows = as_rows({"image": inputs["image"] / np.float32(255), "state": inputs["state"]})
     values = policy(rows | {"image": rows["image"].requires_grad_()})[1]
     reached = [
@@ -82,5 +86,5 @@ def test_goals_differ_by_word_order_and_not_by_their_neighbours(policy):
 @pytest.mark.parametrize("encoder", ["small_cnn", "helm_cnn", "resnet"])
 @pytest.mark.parametrize("sides", [(4, 4), (7, 300), (84, 84), (30, 640)])
 def test_any_image_size_works(sides, encoder):
-    policy = Policy(PolicySpec(*sides, 3, encoder, reads_goal=False))
+    policy = Policy(PolicySpec(Task(*sides, 3, reads_goal=False).spec, encoder))
     assert policy.step({"image": torch.zeros(2, *sides, 3, dtype=torch.uint8)})[0].shape == (2, 3)

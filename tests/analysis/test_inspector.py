@@ -13,7 +13,7 @@ from helm_rllib.analysis.inspector.episode import after_wipes, play_episode
 from helm_rllib.analysis.inspector.novelty import novelty_of
 from helm_rllib.analysis.inspector.recall import recall_of
 from helm_rllib.analysis.inspector.scenery import Maps, action_names
-from helm_rllib.exploration.episodic import Kernel, episodic_bonus
+from helm_rllib.exploration.ngu import Kernel, episodic_bonus
 from helm_rllib.memory.bridge import apply_bridge
 from tests.helpers import WALK, tiny
 from tests.toy_envs import Walk

@@ -2,7 +2,7 @@ import pytest
 
 from helm_rllib import load_experiment
 from helm_rllib.config.memory_paper import memory_paper_summaries
-from helm_rllib.config.schema import VARIANTS
+from helm_rllib.config.variants import VARIANTS
 from helm_rllib.errors import UserError
 
 

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
-from helm_rllib.exploration.episodic import EpisodicMemory, EpisodicNovelty, Kernel, RunningMean, decayed_scale
+from helm_rllib.config.exploration import BonusSettings
+from helm_rllib.exploration.episodic_memory import EpisodicMemory
+from helm_rllib.exploration.ngu import EpisodicNovelty, Kernel, RunningMean
+from helm_rllib.exploration.pipeline import decayed_scale
 from tests.helpers import VECTORS
 
 
@@ -77,5 +80,10 @@ def test_a_step_without_an_embedding_earns_nothing_and_stores_nothing():
 
 
 def test_decay():
-    assert [decayed_scale(2.0, 100, steps) for steps in (0, 25, 100, 500)] == [2, 1.5, 0, 0]
-    assert decayed_scale(2.0, None, 10**9) == 2
+    assert [decayed_scale(BonusSettings(bonus_scale=2, decay_steps=100), steps) for steps in (0, 25, 100, 500)] == [
+        2,
+        1.5,
+        0,
+        0,
+    ]
+    assert decayed_scale(BonusSettings(bonus_scale=2), 10**9) == 2

@@ -7,14 +7,14 @@ import torch
 from helm_rllib.config.schema import EnvSettings
 from helm_rllib.envs.goals import word_codes
 from helm_rllib.envs.task import build_env
-from helm_rllib.exploration.distillation import WORD_CLASSES, Captioner, lifelong_factor, word_classes
-from helm_rllib.exploration.episodic import EpisodicMemory, OneHotMemory
-from helm_rllib.exploration.inverse_dynamics import ADAM
-from helm_rllib.exploration.shuffled_captions import ShuffledCaptions, interval_bounds
-from helm_rllib.exploration.state import BonusSpec, BonusState
-from helm_rllib.exploration.transitions import Transitions, padded
-from helm_rllib.networks.distinct import distinct_frames
+from helm_rllib.exploration.episodic_memory import EpisodicMemory, OneHotMemory
+from helm_rllib.exploration.ld import WORD_CLASSES, word_classes
+from helm_rllib.exploration.ngu import CONTROLLABLE_ADAM, lifelong_factor
+from helm_rllib.exploration.shuffled_ld import ShuffledCaptions, interval_bounds
+from helm_rllib.networks.cnn import HelmSmallCNN, SmallCNN
 from helm_rllib.networks.moments import RunningMoments, sums_of
+from helm_rllib.specs import Entry
+from tests.exploration.bonuses import bonus_of, single_steps
 
 
 def visits(env_id, count):
@@ -32,22 +32,20 @@ def visits(env_id, count):
 
 
 def transitions(frames, captions):
-    (table, places), (texts, caption) = distinct_frames(np.stack(frames)), np.unique(captions, return_inverse=True)
-    codes = torch.from_numpy(padded([word_codes(str(text)) for text in texts]))
-    return Transitions(table, places, places, torch.zeros_like(places), codes, torch.from_numpy(caption))
+    return single_steps(frames, frames, captions=captions)
 
 
 @pytest.mark.parametrize("method", ["vis_rnd", "lang_rnd", "ld", "s_ld"])
 def test_the_error_falls_on_familiar_states_and_stays_high_on_new_ones(method):
     (frames, captions), elsewhere = visits("MiniGrid-DoorKey-5x5-v0", 60), visits("MiniGrid-KeyCorridorS3R3-v0", 120)
     steps, split = transitions(frames + elsewhere[0], captions + elsewhere[1]), len(frames)
-    kind = {"vis_rnd": "pixels", "lang_rnd": "words"}.get(method, "captions")
-    network = BonusState(BonusSpec(56, 56, 7, "helm_small_cnn", lifelong=kind)).lifelong
+    settings = {} if method == "lang_rnd" else {"encoder": "helm_small_cnn"}
+    network = bonus_of(method.removeprefix("s_"), 56, 7, **settings).lifelong
     if method == "vis_rnd":
         network.pixels.add(sums_of(steps.frames[steps.after]))
     if method == "s_ld":
         torch.manual_seed(0)
-        shuffled = ShuffledCaptions("helm_small_cnn", 56, 56, *steps.captions.shape)
+        shuffled = ShuffledCaptions(HelmSmallCNN(None, Entry("image", (56, 56, 3))), *steps.captions.shape)
         shuffled.fit(
             steps.frames,
             steps.after.numpy(),
@@ -71,7 +69,7 @@ def test_the_error_falls_on_familiar_states_and_stays_high_on_new_ones(method):
 @torch.no_grad()
 def test_lds_error_is_the_captions_negative_log_likelihood_whatever_its_neighbours():
     frames = list(np.random.default_rng(0).integers(256, size=(3, 20, 20, 3), dtype=np.uint8))
-    captions, network = ["a key", "", "a red key and a ball"], Captioner("small_cnn", 20, 20)
+    captions, network = ["a key", "", "a red key and a ball"], bonus_of("ld", encoder="small_cnn").lifelong
     together = network(transitions(frames, captions))
     assert together.tolist() == pytest.approx(
         [float(network(transitions([f], [c]))) for f, c in zip(frames, captions, strict=True)]
@@ -103,7 +101,7 @@ def test_shuffled_captions_keep_the_marginal_distribution_and_lose_the_meaning()
     shares, order = np.array([0.5, 0.3, 0.15, 0.05]), np.array([2, 0, 3, 1])
     true = np.searchsorted(shares.cumsum(), (frames[:, 0, 0, 0].numpy() + 0.5) / 256)  # a property of the frame
     torch.manual_seed(0)
-    shuffled = ShuffledCaptions("small_cnn", 20, 20, 4, 1)
+    shuffled = ShuffledCaptions(SmallCNN(None, Entry("image", (20, 20, 3))), 4, 1)
     assert shuffled.fit(frames[:2000], np.arange(2000), np.arange(4)[:, None], true[:2000], order) == 0
     given = shuffled.captions[shuffled(frames[2000:]), 0].numpy()  # to frames that it was not fitted on
     assert np.bincount(given) / 2000 == pytest.approx(shares, abs=0.04)
@@ -119,12 +117,12 @@ def test_the_controllable_state_learns_what_actions_change_and_drops_what_they_d
         images[..., 1] = torch.randint(256, (len(place), 1, 1), generator=generator)  # a light that flickers
         return images
 
-    network = BonusState(BonusSpec(20, 20, 2, "small_cnn", controllable=True)).controllable
-    optimiser, steps = torch.optim.Adam(network.parameters(), 5e-4, **ADAM), torch.arange(64)
+    network = bonus_of("vis_ngu", encoder="small_cnn").controllable
+    optimiser = torch.optim.Adam(network.parameters(), 5e-4, **CONTROLLABLE_ADAM)
     for _ in range(150):
         place, actions = torch.randint(1, 4, (64,), generator=generator), torch.randint(2, (64,), generator=generator)
-        table = torch.cat([frames(place), frames(place + 2 * actions - 1)])
-        (loss := network(Transitions(table, steps, 64 + steps, actions, steps, steps)).mean()).backward()
+        steps = single_steps(frames(place), frames(place + 2 * actions - 1), actions)
+        (loss := network(steps).mean()).backward()
         optimiser.step()
         optimiser.zero_grad()
     here, again, there = (network.embed(frames(torch.full((64,), place))).detach() for place in (1, 1, 3))

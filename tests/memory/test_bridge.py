@@ -6,7 +6,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from helm_rllib.config.schema import VARIANTS, FrozenMemorySettings
+from helm_rllib.config.memory import FrozenMemorySettings
+from helm_rllib.config.variants import VARIANTS
 from helm_rllib.frozen.images import grey_pixels
 from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.memory.bridge import METHODS, apply_bridge, attention_settings, fit_bridge, fit_moments

@@ -3,9 +3,11 @@ import contextlib
 import pytest
 
 from helm_rllib.agent.calibration import calibrate
-from helm_rllib.agent.spec import AgentSpec, in_process_backend, locate_models
+from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.envs.task import inspect_task
 from helm_rllib.pool.launch import RunningPool
+from helm_rllib.serving.hosting import in_process_backend
+from helm_rllib.serving.locating import locate_models
 from tests.helpers import WALK, tiny
 
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from helm_rllib.agent.calibration import calibrate
-from helm_rllib.agent.spec import AgentSpec, in_process_backend, locate_models
+from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.envs.task import inspect_task
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.embedding_cache import frame_key
@@ -17,6 +17,8 @@ from helm_rllib.frozen.loading import load_image_encoder
 from helm_rllib.frozen.sources import locate
 from helm_rllib.memory.bridge import apply_bridge
 from helm_rllib.serving import server as serving
+from helm_rllib.serving.hosting import in_process_backend
+from helm_rllib.serving.locating import locate_models
 from helm_rllib.serving.protocol import PoolFullError, Request, Session, SessionLostError
 from tests.frozen.test_language_models import full_attention
 from tests.helpers import WALK, tiny
@@ -33,15 +35,14 @@ def backend(request, spec):
 def test_the_fast_path_matches_plain_models(backend, spec, models):
     frames, _ = stream(0, steps=12)
     with contextlib.closing(spec.client(backend, uuid.uuid4().hex, 3)) as client:
-        percepts = [client.step(now, [t] * 3, [0, 2]) for t, now in enumerate(frames)]
+        outputs = [client.step([{"image": frame} for frame in now], [t] * 3, [0, 2]) for t, now in enumerate(frames)]
     encoder = load_image_encoder(locate(models.encoder), None, "float32", torch.device("cpu"))
     embeddings = torch.stack([encoder(torch.from_numpy(now)) for now in frames])
     statistics = {name: torch.tensor(array) for name, array in spec.statistics.items()}
     hidden = full_attention(models.gpt2, apply_bridge(embeddings, statistics), 4)
     expected = (hidden - statistics["history_mean"]) / statistics["history_std"]
-    np.testing.assert_allclose([each.history for each in percepts], expected, atol=1e-3)
-    np.testing.assert_allclose([each.bonus_embeddings[2] for each in percepts], embeddings[:, 2], atol=1e-5)
-    assert all(each.bonus_embeddings[1] is None for each in percepts)
+    np.testing.assert_allclose([each.inputs["history"] for each in outputs], expected, atol=1e-3)
+    np.testing.assert_allclose([each.bonus_embeddings for each in outputs], embeddings[:, [0, 2]], atol=1e-5)
 
 
 def test_one_call_per_step_and_one_encoder_pass_per_distinct_frame(backend, spec):

@@ -8,7 +8,7 @@ from tests.helpers import WALK, tiny
 def experiment_for(models, ld_run, algorithm, memory, exploration, **changes):
     """Episodes have 1, L and L + 1 steps for L = 4, and no size divides another."""
     sizes = {"resources__envs_per_runner": 3, "algorithm__rollout_length": 7}
-    sizes |= {"memory__calibration_steps": 32} if memory not in ("none", "lstm") else {}
+    sizes |= {"memory__calibration_steps": 32} if memory not in ("none", "lstm", "gru") else {}
     sizes |= {"algorithm__learning_starts": 10, "algorithm__batch_size": 4} if algorithm == "r2d2" else {}
     sizes |= {"exploration__stride": 2} if exploration.endswith("ngu") else {}
     sizes |= {"exploration__source_run": str(ld_run), "exploration__source_steps": 64} if exploration == "s_ld" else {}

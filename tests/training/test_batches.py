@@ -4,9 +4,10 @@ import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 
 from helm_rllib.algorithms.discounted_returns import DiscountedReturns
+from helm_rllib.algorithms.gae import advantages_of
 from helm_rllib.config.algorithms import PPOSettings
 from helm_rllib.networks.moments import RunningMoments, sums_of
-from helm_rllib.rllib.ppo_batch import PPOBatch, advantages_of
+from helm_rllib.rllib.ppo_batch import PPOBatch
 from helm_rllib.seeding import Stream, derive_seed
 from tests.helpers import SMALL, WALK, tiny
 
@@ -19,9 +20,7 @@ def batch_of(trainer, episodes, length=1, **settings):
     np.random.seed(0)
     rewards = np.concatenate([episode.get_rewards() for episode in episodes])
     build = PPOBatch(PPOSettings(**{"gamma": 0.9, "gae_lambda": 0.8} | settings), length)
-    batch = build(learner_of(trainer).agent, episodes, rewards)
-    batch["obs"]["frames"] = build.frames
-    return batch
+    return build(learner_of(trainer).agent, episodes, rewards)
 
 
 def test_advantages_by_hand():

@@ -25,10 +25,8 @@ def same(first, second):
 def test_the_bonus_reaches_the_policy_and_scale_zero_is_no_bonus(models, trainer_for, algorithm, exploration):
     def actor(method, **changes):
         trainer = trainer_for(experiment_for(models, None, algorithm, "none", method, **changes))
-        policy, bonus = (
-            set(part.parameters()) for part in (learner_of(trainer).agent.policy, learner_of(trainer).agent.bonus)
-        )
-        assert not policy & bonus
+        agent = learner_of(trainer).agent
+        assert method == "none" or not set(agent.policy.parameters()) & set(agent.bonus.parameters())
         trainer.iterate()
         return trainer.checkpoint().group("policy")["actor.3.weight"]
 

@@ -1,11 +1,11 @@
-"""`pytest -m product` runs all 243 combinations; by default every pair is in one of 81."""
+"""`pytest -m product` runs all combinations; by default a third of them, which hold every pair."""
 
 import itertools
 
 import pytest
 import torch
 
-from helm_rllib.config.schema import VARIANTS
+from helm_rllib.config.variants import VARIANTS
 from tests.training.combinations import check_a_gradient_step, experiment_for, parts_without_gradient
 from tests.training.test_batches import learner_of
 
@@ -23,7 +23,7 @@ def test_the_quick_combinations_hold_every_pair():
         assert {(each[a], each[b]) for each in PAIRS} == {(each[a], each[b]) for each in PRODUCT}
 
 
-@pytest.mark.parametrize("part", ["actor", "critic", "image", "lstm"])
+@pytest.mark.parametrize("part", ["actor", "critic", "image", "core"])
 def test_the_check_notices_a_part_that_only_weight_decay_moves(models, trainer_for, part):
     trainer = trainer_for(experiment_for(models, None, "ppo", "lstm", "none"))
     for parameter in learner_of(trainer).agent.policy.get_submodule(part).parameters():

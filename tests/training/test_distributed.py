@@ -94,7 +94,7 @@ with ray_session():
         )
         [bonus_optimiser] = [group for name, group in end.groups.items() if name.endswith("_optimiser")]
         assert {int(value) for name, value in bonus_optimiser.items() if name.endswith("/step")} == {len(rows_of(run))}
-        assert all(same(end.group(name), start.group(name)) for name in ("given", "statistics"))
+        assert all(same(end.group(name), start.group(name)) for name in ("from_source_run", "statistics"))
         json.dumps(rows_of(run), allow_nan=False)
     assert end.group("target")["updates"] == end.progress["learner_updates"]
 

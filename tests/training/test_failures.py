@@ -192,10 +192,10 @@ def test_sigkill_while_writing_a_checkpoint_and_then_resume(models, tmp_path, sp
 def test_a_restore_gives_the_learner_and_every_runner_the_saved_state(models, trained, trainer_for):
     saved = newest_checkpoint(trained / "checkpoints")
     trainer = trainer_for(tiny(models, "helm_v2", "lse_ngu", resources__env_runners=1), saved)
-    np.testing.assert_equal(trainer.checkpoint().groups, {**saved.groups, "given": {}})
+    np.testing.assert_equal(trainer.checkpoint().groups, {**saved.groups, "from_source_run": {}})
     expected = {
         f"{group}.{name}": array
-        for group in ("policy", "bonus", "returns")
+        for group in ("policy", "bonus", "normaliser", "returns")
         for name, array in saved.group(group).items()
     }
     states = trainer.algorithm.env_runner_group.foreach_env_runner(lambda runner: runner.module.get_state())

@@ -87,7 +87,7 @@ def test_an_env_registered_in_the_driver_alone_trains_on_a_remote_runner(models,
 def test_the_run_folder(trained, models):
     record, rows = record_of(trained), rows_of(trained)
     assert (record["format_version"], record["status"], record["models"]["language_model"]["name"]) == (
-        1,
+        2,
         "finished",
         models.gpt2,
     )
@@ -95,7 +95,7 @@ def test_the_run_folder(trained, models):
     assert rows[-2]["env_steps"] < 3000 <= rows[-1]["env_steps"]
     assert sum(row["env_steps"] // 3 - 8 <= row["episodes"] <= row["env_steps"] // 3 for row in rows) == len(rows)
     checkpoint = newest_checkpoint(trained / "checkpoints")
-    assert set(checkpoint.groups) == {"policy", "optimiser", "bonus", "returns", "statistics"}
+    assert set(checkpoint.groups) == {"policy", "optimiser", "bonus", "normaliser", "returns", "statistics"}
     assert checkpoint.progress["env_steps"] == rows[-1]["env_steps"]
     events = EventAccumulator(str(trained)).Reload()
     assert [event.step for event in events.Scalars("task_return")] == [row["env_steps"] for row in rows]

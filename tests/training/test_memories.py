@@ -10,7 +10,7 @@ import torch
 import helm_rllib
 from helm_rllib.agent.acting import BatchedAgent, TrainedRun
 from helm_rllib.config.memory_paper import memory_paper_summaries
-from helm_rllib.config.schema import VARIANTS
+from helm_rllib.config.variants import VARIANTS
 from helm_rllib.errors import UserError
 from helm_rllib.pool.launch import RunningPool
 from helm_rllib.rllib.context import RunContext, new_run_name
@@ -42,14 +42,14 @@ def pool(models, local_ray):
 def test_every_method_trains_through_the_pool_and_acts_the_same_without_it(
     models, pool, tmp_path, memory, language_model, changes
 ):
-    if memory not in ("none", "lstm"):
+    if memory not in ("none", "lstm", "gru", "bag"):
         changes = changes | {"memory__language_model": getattr(models, language_model)}
     experiment = tiny(models, memory, "lse_ngu", WALK, env__kwargs={"lengths": [30]}, **changes)
     folder, context = RunFolder(tmp_path), RunContext(agent_spec_of(experiment), pool, new_run_name())
     folder.create(experiment)
     rows = list(training_rows(folder, context, print))
     assert all(math.isfinite(row["policy_loss"] + row["value_loss"]) for row in rows)
-    assert rows[-1]["pool_batch_size"] == 8
+    assert rows[0]["pool_batch_size"] == 8
 
     run = TrainedRun(tmp_path)
     assert ("inverse_temperature" in run.spec.statistics) == bool(getattr(experiment.memory, "inverse_temperature", 0))

@@ -5,8 +5,7 @@ from torch.testing import assert_close
 
 import helm_rllib
 from helm_rllib.agent.acting import BatchedAgent, TrainedRun
-from helm_rllib.agent.policy import q_values
-from helm_rllib.algorithms.q_learning import epsilon_ladder, priorities, squash, td_errors, unsquash
+from helm_rllib.algorithms.q_learning import epsilon_ladder, priorities, q_values, squash, td_errors, unsquash
 from helm_rllib.errors import UserError
 from helm_rllib.rllib.replay_size import entry_bytes
 from tests.helpers import VECTORS, WALK, tiny

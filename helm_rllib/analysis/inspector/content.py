@@ -13,11 +13,11 @@ from helm_rllib.analysis.inspector.novelty import novelty_of
 from helm_rllib.analysis.inspector.recall import Recall, recall_of
 from helm_rllib.analysis.inspector.scenery import Maps, action_names
 from helm_rllib.analysis.page import png_uri
-from helm_rllib.config.exploration import Bonus
-from helm_rllib.config.schema import NoMemorySettings, model_names
+from helm_rllib.config.exploration import BonusSettings
+from helm_rllib.config.schema import model_names
 from helm_rllib.envs.task import build_env
 from helm_rllib.errors import UserError
-from helm_rllib.exploration.episodic import decayed_scale
+from helm_rllib.exploration.pipeline import decayed_scale
 from helm_rllib.frozen.embedding_cache import frame_key
 from helm_rllib.frozen.sources import labelled
 
@@ -27,7 +27,7 @@ _ATTENDED, _MAX_FRAME_SIDE = 6, 192
 
 def content_of(run: TrainedRun, seed: int, max_steps: int, wipe_at: int | None) -> dict[str, Any]:
     experiment, task, maps, played_on = run.spec.experiment, run.spec.task, Maps(), None
-    remembers = not isinstance(experiment.memory, NoMemorySettings)
+    remembers = experiment.memory.method != "none"
     if wipe_at and not remembers:
         raise UserError("this agent has no memory to wipe; leave out --wipe-at")
     with build_env(experiment.env, task.module_folder) as env:
@@ -63,7 +63,7 @@ def content_of(run: TrainedRun, seed: int, max_steps: int, wipe_at: int | None) 
         "playedOn": played_on,
         "recall": recall and _recall(recall),
         "novelty": novelty and novelty._asdict(),
-        "bonusScale": isinstance(bonus, Bonus) and decayed_scale(bonus.bonus_scale, bonus.decay_steps, run.env_steps),
+        "bonusScale": isinstance(bonus, BonusSettings) and decayed_scale(bonus, run.env_steps),
     }
 
 

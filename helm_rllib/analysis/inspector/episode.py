@@ -47,7 +47,9 @@ def play_episode(
         while True:
             episode.observations.append(observation)
             # An env may write its next position into the same array.
-            episode.infos.append({key: x.copy() if isinstance(x, np.ndarray | list) else x for key, x in info.items()})
+            episode.infos.append(
+                {key: x.copy() if isinstance(x, np.ndarray | list | dict) else x for key, x in info.items()}
+            )
             if watch:
                 watch(env, observation)
             if is_over or (t := len(episode)) == max_steps:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from helm_rllib.config.exploration import Bonus
+from helm_rllib.config.exploration import BonusSettings
 from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.outcomes import Outcome
 from helm_rllib.storage.run_folder import Row
@@ -16,7 +16,7 @@ def drowning(experiment: Experiment, row: Row, episodes: Sequence[Outcome]) -> s
     Sparse rewards make a comparison per step useless. Until the task has paid anything, its reward is taken to be 1.
     """
     settings = experiment.exploration
-    if not isinstance(settings, Bonus) or settings.only_bonus:
+    if not isinstance(settings, BonusSettings) or settings.only_bonus:
         return None
     horizon = min(1 / max(1 - experiment.algorithm.gamma, 1 / _MAX_HORIZON), row["episode_length"] or _MAX_HORIZON)
     task = max([abs(row["reward_per_step"]) * horizon, *(abs(episode.task_return) for episode in episodes)])

@@ -1,37 +1,10 @@
-"""Episodic novelty: the bonus of Never Give Up (Badia et al., 2020, algorithm 1), on given embeddings."""
+"""Stores for the embeddings of an episode."""
 
 from collections import Counter, deque
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-
-
-@dataclass(frozen=True)
-class Kernel:
-    epsilon: float = 1e-4
-    cluster_distance: float = 0.008
-    pseudo_count: float = 0.001
-    max_similarity: float = 8.0
-
-
-def episodic_bonus(distances: np.ndarray, mean_distance: float, kernel: Kernel) -> float:
-    """1 / (sqrt(sum of similarities) + c), from squared distances [k]; 0 for an empty memory."""
-    if len(distances) == 0:
-        return 0.0
-    relative = distances / mean_distance if mean_distance > 0 else np.zeros_like(distances)
-    similarities = kernel.epsilon / (np.maximum(relative - kernel.cluster_distance, 0) + kernel.epsilon)
-    similarity = float(similarities.sum()) ** 0.5 + kernel.pseudo_count
-    return 0.0 if similarity > kernel.max_similarity else 1 / similarity
-
-
-def decayed_scale(bonus_scale: float, decay_steps: int | None, env_steps: int) -> float:
-    """The scale falls in a straight line to 0 at `decay_steps`."""
-    return bonus_scale if decay_steps is None else bonus_scale * max(0.0, 1 - env_steps / decay_steps)
-
-
-def bin_of(position: np.ndarray, bin_size: float) -> np.ndarray:
-    return np.floor(position / bin_size).astype(np.int64)
+import torch
+from torch import Tensor
 
 
 class EpisodicMemory:
@@ -107,46 +80,26 @@ class OneHotMemory:
         return 2.0 * (np.arange(min(neighbours, len(self._order))) >= self._counts[embedding.tobytes()])
 
 
-@dataclass(frozen=True)
-class RunningMean:
-    mean: float = 0.0
-    count: int = 0
+class EpisodeRings:
+    """The newest `capacity` embeddings of each env's episode, in one tensor that grows as they come."""
 
-    def plus(self, total: float, count: int) -> "RunningMean":
-        if count == 0:
-            return self
-        return RunningMean(self.mean + (total - count * self.mean) / (self.count + count), self.count + count)
+    def __init__(self, envs: int, width: int, capacity: int) -> None:
+        self._capacity = capacity
+        self._added = np.zeros(envs, np.int64)
+        self.embeddings = torch.zeros(envs, min(16, capacity), width)
 
+    def clear(self, is_cleared: np.ndarray) -> None:
+        self._added[is_cleared] = 0
 
-class EpisodicNovelty:
-    """An episodic memory per env. The memories change in place; the mean distance is passed in and out."""
+    def of(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """The embeddings [R, M, D] of these envs, and which of the M places hold one [R, M]."""
+        counts = torch.from_numpy(np.minimum(self._added[rows], self._capacity))
+        places = max(1, int(counts.max()))
+        return self.embeddings[rows, :places], torch.arange(places) < counts[:, None]
 
-    def __init__(
-        self, envs: int, neighbours: int, capacity: int, kernel: Kernel | None = None, one_hot: bool = False
-    ) -> None:
-        self._neighbours, self._capacity, self._kernel = neighbours, capacity, kernel or Kernel()
-        self._kind: type[EpisodicMemory | OneHotMemory] = OneHotMemory if one_hot else EpisodicMemory
-        self.memories = [self._kind(capacity) for _ in range(envs)]
-
-    def step(
-        self, scale: RunningMean, embeddings: Sequence[np.ndarray | None], first: Sequence[bool]
-    ) -> tuple[RunningMean, np.ndarray, list[np.ndarray]]:
-        """Score each env's embedding [E], then store it. An env whose embedding is None earns 0.
-
-        All envs update the mean distance before any uses it, so their order does not matter.
-
-        Returns:
-            The new mean distance, the bonuses [B], and each env's squared distances to its neighbours.
-        """
-        distances = []
-        for env, (embedding, is_first) in enumerate(zip(embeddings, first, strict=True)):
-            if is_first:
-                self.memories[env] = self._kind(self._capacity)
-            if embedding is None:
-                distances.append(np.empty(0))
-            else:
-                distances.append(self.memories[env].nearest(embedding, self._neighbours))
-                self.memories[env].add(embedding)
-        every = np.concatenate(distances)
-        scale = scale.plus(float(every.sum()), len(every))
-        return scale, np.array([episodic_bonus(each, scale.mean, self._kernel) for each in distances]), distances
+    def add(self, rows: np.ndarray, embeddings: Tensor) -> None:
+        size = self.embeddings.shape[1]
+        if size < self._capacity and self._added[rows].max() >= size:
+            self.embeddings = torch.nn.functional.pad(self.embeddings, (0, 0, 0, min(size, self._capacity - size)))
+        self.embeddings[rows, self._added[rows] % self._capacity] = embeddings
+        self._added[rows] += 1

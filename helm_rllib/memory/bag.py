@@ -1,0 +1,44 @@
+"""`memory.method: bag`: the sum of the whitened embeddings of an episode's distinct frames.
+
+It has no sense of order, so it is the control that any claim for a language model must beat.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from helm_rllib.networks.distinct import FirstVisits
+
+_RIDGE = 0.1  # of the mean eigenvalue
+_DIVISOR = 4.0
+# Of a history's root mean square. Where frames never repeat, the sum would grow until the policy saw nothing else.
+_LARGEST = 2.0
+
+
+def fit_bag(embeddings: np.ndarray, components: int) -> dict[str, np.ndarray]:
+    """The statistics of `Bag`, from a random policy's embeddings [N, E]. Each distinct one counts once."""
+    distinct = np.unique(embeddings, axis=0).astype(np.float64)
+    mean = distinct.mean(axis=0)
+    centred = distinct - mean
+    variances, directions = np.linalg.eigh(centred.T @ centred / max(1, len(distinct) - 1))
+    ridge = _RIDGE * variances.mean() or 1.0  # a random policy may see one frame only
+    whitening = directions / np.sqrt(variances + ridge)
+    return {"bag_mean": mean.astype(np.float32), "bag_whitening": whitening[:, -components:].astype(np.float32)}
+
+
+class Bag:
+    """The sums of a group of envs. They change in place."""
+
+    def __init__(self, statistics: Mapping[str, np.ndarray], envs: int) -> None:
+        self._mean = statistics["bag_mean"]
+        self._whitening = statistics["bag_whitening"]
+        self._sums = np.zeros((envs, self._whitening.shape[1]), np.float32)
+        self._visits = FirstVisits(envs)
+
+    def step(self, keys: Sequence[bytes], embeddings: np.ndarray, ages: np.ndarray) -> np.ndarray:
+        """Each env's frame, as its key and its embedding [B, E] -> the histories [B, components]."""
+        self._sums[ages == 0] = 0
+        is_new = self._visits.step(keys, ages)
+        self._sums[is_new] += (embeddings[is_new] - self._mean) @ self._whitening
+        sizes = np.sqrt(np.square(self._sums).mean(axis=1, keepdims=True))
+        return np.asarray(self._sums / np.maximum(_DIVISOR, sizes / _LARGEST))

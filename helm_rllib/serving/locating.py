@@ -1,0 +1,44 @@
+"""The frozen models that an experiment names, each pinned to a revision."""
+
+from dataclasses import replace
+
+from helm_rllib.config.fields import Section
+from helm_rllib.config.memory import AlignedMemorySettings, CoreSettings, FrozenMemorySettings
+from helm_rllib.config.schema import Experiment
+from helm_rllib.errors import UserError
+from helm_rllib.frozen.sources import Use, locate
+from helm_rllib.serving.protocol import PIXELS, Models, ModelSpec
+
+
+def locate_models(experiment: Experiment, revisions: dict[str, str | None], training: bool = True) -> Models:
+    """The models for training, or for acting alone. One that `revisions` lacks is downloaded, and is added there."""
+    memory, precision = experiment.memory, experiment.precision
+
+    def pinned(name: str, use: Use, precision: str, image_size: int | None = None) -> ModelSpec:
+        if name not in revisions:
+            revisions[name] = locate(name, use=use).revision
+        return ModelSpec(name, revisions[name], precision, image_size, use)
+
+    def image_encoder(section: Section) -> ModelSpec | None:
+        name = getattr(section, "image_encoder", None)
+        return pinned(name, "image", precision.encoder, getattr(section, "image_size", None)) if name else None
+
+    models = Models(policy_encoder=image_encoder(experiment.policy))
+    if not isinstance(memory, CoreSettings):
+        models = replace(models, memory_encoder=image_encoder(memory))
+    if isinstance(memory, FrozenMemorySettings):
+        encoder = models.memory_encoder or PIXELS
+        language = replace(pinned(memory.language_model, "language", precision.language_model), layers=memory.layers)
+        models = replace(models, memory_encoder=encoder, language_model=language, length=memory.length)
+        if training and isinstance(memory, AlignedMemorySettings):
+            if not memory.text_encoder and not locate(encoder.name, encoder.revision).has_text_tower:
+                raise UserError(
+                    f"shelm maps through the image encoder's text tower, and {encoder.name} has none; choose a CLIP, "
+                    "or name the text encoder that was trained with it as memory.text_encoder"
+                )
+            models = replace(models, alignment_encoder=pinned(memory.text_encoder or encoder.name, "text", "float32"))
+    if training:
+        text = getattr(experiment.exploration, "text_encoder", None)
+        bonus_encoder = pinned(text, "text", "float32") if text else image_encoder(experiment.exploration)
+        models = replace(models, bonus_encoder=bonus_encoder)
+    return models

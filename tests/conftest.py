@@ -1,4 +1,5 @@
 import contextlib
+import logging
 import os
 import shutil
 from types import SimpleNamespace
@@ -65,6 +66,16 @@ def cli(capfd):
         return SimpleNamespace(code=stop.value.code or 0, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def warnings(monkeypatch):
+    """The texts that the product warns of."""
+    texts = []
+    monkeypatch.setattr(
+        logging.getLogger("helm_rllib"), "warning", lambda text, *parts: texts.append(text % parts if parts else text)
+    )
+    return texts
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ def _try_policy(spec: AgentSpec, episodes: list[Played]) -> None:
             _try_encoder(encoder, torch.from_numpy(np.stack([row[name] for row in rows])))
     if policy.core and is_plug_in(policy.core):
         _require_small_state(policy.core, spec.experiment)
-        _try_core(policy.core)
+        _try_core(policy.core, sum(encoder.features for encoder in policy.encoders.values()))
 
 
 def _try_encoder(encoder: Encoder, x: Tensor) -> None:
@@ -90,8 +90,8 @@ def _require_small_state(core: Core, experiment: Experiment) -> None:
     )
 
 
-def _try_core(core: Core) -> None:
-    x = torch.rand(_ENVS, _STEPS, core.inputs, requires_grad=True)
+def _try_core(core: Core, inputs: int) -> None:
+    x = torch.rand(_ENVS, _STEPS, inputs, requires_grad=True)
     zeros = torch.zeros(_ENVS, _STEPS, core.state_size)
     restart = (torch.arange(_STEPS) == 2).expand(_ENVS, -1)
     _require_gradients(core, "step", run_core(core, x, zeros, restart, _STEPS)[0], [x])

@@ -23,7 +23,7 @@ from helm_rllib.config.loading import (
     read_experiment,
     resolve,
 )
-from helm_rllib.config.modules import look_in
+from helm_rllib.config.modules import look_beside
 from helm_rllib.config.overrides import flatten
 from helm_rllib.config.plug_ins import find_class, is_plug_in
 from helm_rllib.config.schema import Experiment
@@ -88,7 +88,7 @@ def load_grid(file: str | os.PathLike[str]) -> Grid:
     sweep: SweepFile = validate(SweepFile, document.data, "", document.where)
     bases = {name: read_experiment(name, path.parent) for name in _base_names(sweep.base, document)}
     axes = _axes(sweep.grid, len(bases), document)
-    look_in(path.parent)
+    look_beside(path)
 
     fixed = flatten(sweep.set)
     points = [

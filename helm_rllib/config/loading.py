@@ -8,7 +8,7 @@ from typing import Any
 
 from helm_rllib.config.exploration_paper import exploration_paper_experiment, exploration_paper_summaries
 from helm_rllib.config.memory_paper import memory_paper_experiment, memory_paper_summaries
-from helm_rllib.config.modules import look_in
+from helm_rllib.config.modules import look_beside
 from helm_rllib.config.overrides import apply_overrides, flatten
 from helm_rllib.config.schema import MODEL_KEYS, Experiment
 from helm_rllib.config.validation import validate_experiment
@@ -52,7 +52,7 @@ def read_experiment(experiment: ExperimentLike, folder: Path = Path()) -> Docume
         raise UserError(f"{path} holds no `key: value` lines; `helm-rllib show quickstart` prints an example")
     if "grid" in document.data:
         raise UserError(f"{path} is a sweep, since it has a grid; run it with `helm-rllib sweep`")
-    look_in(path.parent)
+    look_beside(path)
     return replace(document, data=anchor_model_folders(document.data, path.parent))
 
 

@@ -8,18 +8,27 @@ from types import ModuleType
 
 from helm_rllib.errors import UserError, describe_failure
 
-_FOLDERS: dict[str, None] = {}  # in the order in which they were added
+# The newest first.
+_OF_RUNS: list[str] = []
+_OF_FILES: list[str] = []
+_ON_THE_PATH: list[str] = []
 
 
-def look_in(*folders: str | os.PathLike[str] | None) -> None:
-    """Modules may lie there. The folders join `sys.path` only once a user's module is imported."""
-    _FOLDERS.update(dict.fromkeys(os.path.abspath(folder) for folder in folders if folder))
+def look_in(*folders: str | None) -> None:
+    """A run found its modules there. Folders join `sys.path` only once a user's module is imported."""
+    _OF_RUNS[:] = dict.fromkeys([*filter(None, folders), *_OF_RUNS])
+
+
+def look_beside(file: Path) -> None:
+    """An experiment's or a sweep's."""
+    _OF_FILES[:] = dict.fromkeys([os.path.abspath(file.parent), *_OF_FILES])
 
 
 def import_module(module: str, named_by: str) -> ModuleType:
-    # Known folders come before the current one, and both after what is installed, so that a stray file cannot shadow
-    # a library.
-    sys.path.extend(path for path in dict.fromkeys((*reversed(_FOLDERS), os.getcwd())) if path not in sys.path)
+    # All of these come after what is installed, so that a stray file cannot shadow a library.
+    others = [path for path in sys.path if path not in _ON_THE_PATH]
+    _ON_THE_PATH[:] = (path for path in dict.fromkeys([*_OF_RUNS, os.getcwd(), *_OF_FILES]) if path not in others)
+    sys.path[:] = others + _ON_THE_PATH
     importlib.invalidate_caches()
     try:
         return importlib.import_module(module)

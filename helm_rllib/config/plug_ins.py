@@ -50,7 +50,8 @@ def find_class(name: str, role: Role) -> Any:
         raise UserError(f"{name} lacks a method; define {' or '.join(_NEEDS_ONE_OF[role])}")
     is_built_in = module_name.startswith("helm_rllib.")  # some of ours have no stride
     wanted = BaseModel if role == "Encoder" or is_built_in else base.Settings
-    if not (isinstance(found.Settings, type) and issubclass(found.Settings, wanted)):
+    settings = getattr(found, "Settings", None)
+    if not (isinstance(settings, type) and issubclass(settings, wanted)):
         raise UserError(f"{name}.Settings must subclass {role}.Settings")
     return found
 

@@ -29,6 +29,8 @@ def build_bonus(settings: BonusSettings, task: TaskSpec, seed: int, from_source_
         bonus: Bonus = kind(own_settings, task)
         if from_source_run:
             bonus.adopt(from_source_run)
+    if not (hasattr(bonus, "settings") and hasattr(bonus, "task")):
+        raise fault(bonus, ".__init__ must begin with super().__init__(settings, task)")
     return bonus.eval()
 
 
@@ -56,7 +58,7 @@ class Recorder:
 
     def __init__(self, bonus: Bonus, envs: int) -> None:
         self._bonus = bonus
-        self._columns: int | None = None
+        self._shape: tuple[int, ...] | None = None  # of its first answer
         with blaming(bonus, "scorer"):
             self._scorer = bonus.scorer(envs)
         if not (self._scorer is None or callable(self._scorer)):
@@ -74,11 +76,10 @@ class Recorder:
             if answer is None:
                 raise fault(self._bonus, f".scorer's function gave None, but must give an array [{len(step.age)}]")
             records = np.asarray(answer).astype(np.float64)  # a copy, since a scorer may reuse its array
-        if records.ndim == 1 and len(records) == len(step.age):
-            records = records[:, None]
-        self._columns = self._columns or (records.shape[1] if records.ndim == 2 else 0) or 1
-        require_array(self._bonus, "scorer's function", records, (len(step.age), self._columns), np.ndarray)
-        return records
+        if self._shape is None:
+            self._shape = (len(step.age), *records.shape[1:2])
+        require_array(self._bonus, "scorer's function", records, self._shape, np.ndarray)
+        return records.reshape(len(records), -1)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ class Core(nn.Module):
     def __init__(self, settings: Any, inputs: int) -> None:
         super().__init__()
         self.settings = settings
-        self.inputs = inputs
 
     def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """[B, inputs], [B, state_size] -> the output [B, features] and the next state."""
@@ -48,12 +47,15 @@ def scan(
 ) -> tuple[Tensor, Tensor]:
     """`Core.unroll` for any step function."""
     state = stored[:, 0]
+    since_start = torch.zeros(len(x), 1, dtype=torch.int64, device=x.device)
     outputs = []
     for t, x_t in enumerate(x.unbind(1)):
-        if t % gradient_steps == 0:
-            state = state.detach()
+        if t >= gradient_steps:
+            state = torch.where(since_start % gradient_steps == 0, state.detach(), state)
         if restart is not None:
             state = torch.where(restart[:, t, None], stored[:, t], state)
+        if x.shape[1] > gradient_steps:
+            since_start = 1 + (since_start if restart is None else since_start * ~restart[:, t, None])
         output, state = step(x_t, state)
         outputs.append(output)
     return torch.stack(outputs, dim=1), state

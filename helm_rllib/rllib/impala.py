@@ -10,6 +10,7 @@ from ray.rllib.core.columns import Columns
 from torch import Tensor
 
 from helm_rllib.agent.policy import PolicySpec
+from helm_rllib.algorithms.rows import aligned_rows, consecutive_rows
 from helm_rllib.algorithms.vtrace import vtrace
 from helm_rllib.config import algorithms
 from helm_rllib.config.schema import Experiment
@@ -34,16 +35,10 @@ def concatenate_episodes(
         Columns.ACTIONS: np.concatenate([episode.get_actions() for episode in episodes]),
         Columns.ACTION_LOGP: np.concatenate([each.get_extra_model_outputs(Columns.ACTION_LOGP) for each in episodes]),
         Columns.REWARDS: rewards.astype(np.float32),
-        Columns.LOSS_MASK: np.ones(ends[-1], bool),
         "discounts": discounts,
     }
     steps = {name: np.insert(column, ends, 0, axis=0) for name, column in steps.items()}
-    return inputs | policy.input_ids(inputs) | {"restart": ~np.roll(steps[Columns.LOSS_MASK], 1)}, steps
-
-
-def rows_of(places: int, length: int) -> np.ndarray:
-    """Indices [rows, length + 1]. A row's last place is the next one's first, and the very last place fills up."""
-    return np.minimum(np.arange(0, places - 1, length)[:, None] + np.arange(length + 1), places - 1)
+    return inputs | policy.input_ids(inputs), steps
 
 
 class ImpalaLearner(AgentLearner):
@@ -53,11 +48,19 @@ class ImpalaLearner(AgentLearner):
         inputs, steps = concatenate_episodes(
             self.agent.policy.spec, episodes, np.stack(heads, axis=1), self.config.gamma
         )
-        rows = rows_of(len(inputs["restart"]), settings.rollout_length)
+        lengths = [len(episode) for episode in episodes]
+        if self.agent.policy.core:
+            rows = aligned_rows(lengths, settings.rollout_length, bootstrap=True)
+        else:
+            rows = consecutive_rows(lengths, settings.rollout_length)
         updates = self.experiment.batch_size // (settings.batch_size * settings.rollout_length)
-        for part in np.array_split(np.resize(np.random.permutation(len(rows)), max(updates, len(rows))), updates):
-            batch = self.tensors({name: column[rows[part, :-1]] for name, column in steps.items()})
-            yield {**batch, Columns.OBS: self.tensors({name: x[rows[part]] for name, x in inputs.items()})}
+        count = len(rows.places)
+        for part in np.array_split(np.resize(np.random.permutation(count), max(updates, count)), updates):
+            places = rows.places[part]
+            batch = {name: column[places[:, :-1]] for name, column in steps.items()}
+            batch[Columns.LOSS_MASK] = rows.is_step[part, :-1]
+            observations = {name: x[places] for name, x in inputs.items()} | {"restart": rows.restart[part]}
+            yield {**self.tensors(batch), Columns.OBS: self.tensors(observations)}
 
     def compute_loss_for_module(self, *, batch: Batch, fwd_out: Batch, **_: Any) -> Tensor:
         settings, real = cast(algorithms.IMPALASettings, self.experiment.algorithm), batch[Columns.LOSS_MASK]

@@ -13,6 +13,7 @@ from ray.rllib.core.columns import Columns
 
 from helm_rllib.algorithms.discounted_returns import DiscountedReturns
 from helm_rllib.algorithms.gae import advantages_of
+from helm_rllib.algorithms.rows import aligned_rows
 from helm_rllib.config.algorithms import PPOSettings
 from helm_rllib.networks.moments import sums_of
 from helm_rllib.rllib import collectives
@@ -20,15 +21,8 @@ from helm_rllib.rllib.connectors import Batch, Episodes
 from helm_rllib.rllib.module import AgentModule
 
 
-def pack(steps: Mapping[str, np.ndarray], length: int, order: np.ndarray) -> dict[str, np.ndarray]:
-    """[N, ...] -> [rows, length, ...] with the rows in `order`. The last row is filled up with the last step."""
-    last = len(next(iter(steps.values()))) - 1
-    index = np.minimum(order[:, None] * length + np.arange(length), last)
-    return {name: array[index] for name, array in steps.items()}
-
-
 class PPOBatch:
-    """Episodes are laid end to end and cut into rows of `sequence_length`; `restart` marks where each begins.
+    """A row has `sequence_length` steps, of one or more pieces of episodes; `restart` marks where each begins.
 
     The frames stay out of the batch, which RLlib copies twice an epoch. The module holds the distinct ones.
     """
@@ -71,12 +65,13 @@ class PPOBatch:
             if entry.kind == "image":
                 examples = np.unique(inputs[f"{name}_id"], return_index=True)[1]
                 module.tables[f"{name}_table"] = torch.as_tensor(inputs.pop(name)[examples], device=device)
-        inputs["restart"] = np.isin(np.arange(ends[-1]), ends)
 
-        order = np.random.permutation(-(-ends[-1] // self._length))  # RLlib seeds and shuffles with this generator
-        batch = pack(columns, self._length, order)
-        batch[Columns.LOSS_MASK] = order[:, None] * self._length + np.arange(self._length) < ends[-1]
-        return {**tensors(batch), Columns.OBS: tensors(pack(inputs, self._length, order))}
+        rows = aligned_rows([len(episode) for episode in episodes], self._length)
+        order = np.random.permutation(len(rows.places))  # RLlib seeds and shuffles with this generator
+        places = rows.places[order]
+        batch = {name: array[places] for name, array in columns.items()} | {Columns.LOSS_MASK: rows.is_step[order]}
+        observations = {name: array[places] for name, array in inputs.items()} | {"restart": rows.restart[order]}
+        return {**tensors(batch), Columns.OBS: tensors(observations)}
 
     def _conditioned(self, module: AgentModule, episodes: Episodes, rewards: np.ndarray) -> np.ndarray:
         if self._settings.normalise_rewards:

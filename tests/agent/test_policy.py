@@ -4,7 +4,7 @@ import torch
 from torch.testing import assert_close
 
 from helm_rllib.agent.policy import Policy, PolicySpec
-from helm_rllib.config.memory import LstmSettings
+from helm_rllib.config.memory import GruSettings, LstmSettings
 from helm_rllib.envs.goals import goal_codes
 from helm_rllib.envs.task import Task
 from helm_rllib.memory.core import Core
@@ -75,6 +75,13 @@ def test_the_lstms_gradient_reaches_back_no_further_than_asked(inputs):
         torch.autograd.grad(values[0, t], rows["image"], retain_graph=True)[0][0].flatten(1).any(1) for t in (3, 5)
     ]
     assert [each.nonzero().flatten().tolist() for each in reached] == [[0, 1, 2, 3], [4, 5]]
+
+
+def test_the_gradients_reach_counts_from_each_restart():
+    core, x = Gru(GruSettings(hidden_size=4), 3), torch.randn(1, 9, 3, requires_grad=True)
+    outputs = core.unroll(x, torch.zeros(1, 9, 4), torch.arange(9)[None] == 3, 4)[0]
+    reached = [torch.autograd.grad(outputs[0, t].sum(), x, retain_graph=True)[0][0].any(1) for t in (2, 6, 8)]
+    assert [each.nonzero().flatten().tolist() for each in reached] == [[0, 1, 2], [3, 4, 5, 6], [7, 8]]
 
 
 def test_goals_differ_by_word_order_and_not_by_their_neighbours(policy):

@@ -52,7 +52,7 @@ def test_a_wipe_after_the_cue_makes_the_agent_forget_it(trained):
     assert any(page["playedOn"]["ending"].startswith("failure") for page in pages)
 
 
-@pytest.mark.parametrize("memory", ["lstm", "helm_v2"])
+@pytest.mark.parametrize("memory", ["lstm", "helm_v2", "bag"])
 def test_a_wipe_is_an_episode_that_begins_there(walked, memory):
     run, episode = walked(memory)
     for step, probabilities in after_wipes(run, episode, [0, 3, 11]).items():
@@ -124,6 +124,15 @@ def test_every_kind_of_bonus_knows_a_repeat(walked, request, algorithm, explorat
             assert [step for step, distance in nearest[t] if distance < 1e-9] == same[::-1][:6]
         else:
             assert [bonus[step] for step in same] == pytest.approx([bonus[t]] * len(same), abs=1e-3)
+
+
+@pytest.mark.parametrize("exploration", ["noveld", "etd"])
+def test_a_repeat_earns_nothing_from(walked, exploration):
+    run, episode = walked("none", exploration, exploration__normalise=False)
+    shown = [info["position"][0] for info in episode.infos]
+    bonus = novelty_of(run, episode).bonus
+    assert {bonus[t] for t in range(1, 13) if shown[t] in shown[:t]} == {0}
+    assert max(bonus.values()) > 0
 
 
 @pytest.mark.parametrize(

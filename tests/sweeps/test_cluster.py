@@ -100,7 +100,12 @@ def test_a_job_on_the_local_head(models, tmp_path, spawn):
         [sys.executable, ROOT / "cluster/local_head.py", "--state", tmp_path / "head"],
         f"http://127.0.0.1:{port}",
     )
-    base = tiny(models, "helm_v2", env_steps=3000, resources__pool__replicas=1, resources__cpus_per_trial=0.5)
+    changes = {
+        "resources__pool__replicas": 1,
+        "resources__cpus_per_trial": 0.5,
+        "policy__encoder": "examples.patches:Patches",
+    }
+    base = tiny(models, "helm_v2", "examples.curiosity:Curiosity", env_steps=3000, **changes)
     file = write_sweep(tmp_path, base, grid={"seed": [0, 1]})
     subprocess.run([*script, "start", "--port", str(port)], env=environment, check=True)
     try:

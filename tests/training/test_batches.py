@@ -5,6 +5,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 
 from helm_rllib.algorithms.discounted_returns import DiscountedReturns
 from helm_rllib.algorithms.gae import advantages_of
+from helm_rllib.algorithms.rows import aligned_rows
 from helm_rllib.config.algorithms import PPOSettings
 from helm_rllib.networks.moments import RunningMoments, sums_of
 from helm_rllib.rllib.ppo_batch import PPOBatch
@@ -133,6 +134,41 @@ def test_packed_sequences_reproduce_sampling_and_ignore_their_padding(models, tr
     for junk in (batch["advantages"], batch["value_targets"], batch["obs"]["state"], batch["obs"]["restart"]):
         junk[~mask] = 77
     assert torch.equal(loss(), clean)
+
+
+def test_rows_by_hand():
+    rows = aligned_rows([3, 6, 1], 4)
+    assert rows.places.tolist() == [[3, 4, 5, 6], [0, 1, 2, 9], [7, 8, 8, 8]]
+    assert rows.restart.astype(int).tolist() == [[1, 0, 0, 0], [1, 0, 0, 1], [1, 0, 0, 0]]
+    assert rows.is_step.sum(axis=1).tolist() == [4, 4, 2]
+    rows = aligned_rows([1, 4], 3, bootstrap=True)
+    assert rows.places.tolist() == [[2, 3, 4, 5], [0, 1, 5, 6]]
+    assert rows.is_step.astype(int).tolist() == [[1, 1, 1, 0], [1, 0, 1, 0]]
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+@pytest.mark.parametrize("length", [1, 2, 8, 32])
+def test_rows_hold_each_step_once_and_cut_a_piece_only_every_so_many_steps(length, bootstrap):
+    lengths = np.random.default_rng(length).integers(1, 35, size=60)
+    rows, starts = aligned_rows(lengths, length, bootstrap), np.cumsum([0, *lengths + bootstrap])
+    steps, cuts = (
+        [s + t for s, n in zip(starts, lengths, strict=False) for t in range(0, n, by)] for by in (1, length)
+    )
+    assert (sorted(rows.places[rows.is_step]), sorted(rows.places[rows.restart])) == (steps, cuts)
+    assert (np.diff(rows.places)[rows.is_step[:, 1:] & ~rows.restart[:, 1:]] == 1).all()
+    assert rows.places.size < 1.2 * (lengths.sum() + bootstrap * len(cuts))
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "impala"])
+def test_a_rollouts_gradient_is_cut_only_where_the_rollout_or_the_episode_is(models, trainer_for, algorithm):
+    changes = {"env__kwargs": {"lengths": [7, 11, 40]}, "memory__length": 20}
+    changes |= {"algorithm__rollout_length": 20} if algorithm == "impala" else {}
+    trainer = trainer_for(tiny(models, "gru", env=WALK, algorithm=algorithm, **changes))
+    episodes, learner = trainer.algorithm.env_runner.sample(num_timesteps=8 * 16), learner_of(trainer)
+    batches = learner.batches(episodes, learner.reward_source(episodes, 0))
+    batches = list(batches) if algorithm == "impala" else [next(batches)]
+    assert sum(int(batch["obs"]["restart"].sum()) for batch in batches) == len(episodes)
+    assert all(batch["obs"]["restart"][:, 0].all() for batch in batches)
 
 
 def test_no_two_envs_share_a_stream(models, trainer_for):

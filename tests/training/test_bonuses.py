@@ -1,6 +1,5 @@
 """The bonuses within training."""
 
-import logging
 import shutil
 
 import numpy as np
@@ -108,9 +107,7 @@ def test_when_a_bonus_drowns_the_task(models, size, reward_per_step, warns):
     assert not drowning(tiny(models, exploration="lse_ngu", exploration__only_bonus=True), row, [])
 
 
-def test_a_run_warns_of_it_once(models, trainer_for, monkeypatch):
-    warnings = []
-    monkeypatch.setattr(logging.getLogger("helm_rllib"), "warning", lambda _, text: warnings.append(text))
+def test_a_run_warns_of_it_once(models, trainer_for, warnings):
     trainer = trainer_for(tiny(models, "none", "ground_truth_ngu", WALK, exploration__bonus_scale=100))
     assert [trainer.iterate()["bonus_drowns"] for _ in range(2)] == [1, 1]
     assert [text.startswith("the bonus drowns") for text in warnings] == [True]

@@ -4,8 +4,9 @@ import torch
 from torch.testing import assert_close
 
 import helm_rllib
+from helm_rllib.algorithms.rows import consecutive_rows
 from helm_rllib.algorithms.vtrace import vtrace
-from helm_rllib.rllib.impala import ImpalaLearner, rows_of
+from helm_rllib.rllib.impala import ImpalaLearner
 from tests.helpers import VECTORS, WALK, record_of, tiny
 from tests.training.test_batches import learner_of
 
@@ -21,8 +22,8 @@ def test_targets_match_rlax(case, dtype, tolerance):
 
 
 def test_rows_hold_each_place_once_and_the_next_as_a_bootstrap():
-    assert rows_of(8, 3).tolist() == [[0, 1, 2, 3], [3, 4, 5, 6], [6, 7, 7, 7]]
-    assert rows_of(7, 3).tolist() == [[0, 1, 2, 3], [3, 4, 5, 6]]
+    assert consecutive_rows([3, 3], 3).places.tolist() == [[0, 1, 2, 3], [3, 4, 5, 6], [6, 7, 7, 7]]
+    assert consecutive_rows([6], 3).places.tolist() == [[0, 1, 2, 3], [3, 4, 5, 6]]
 
 
 @pytest.mark.parametrize(

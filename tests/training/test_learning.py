@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 
 import gymnasium as gym
 import numpy as np
@@ -14,19 +15,20 @@ from helm_rllib.storage.checkpoints import list_checkpoints, newest_checkpoint
 from helm_rllib.storage.run_folder import RunFolder
 from helm_rllib.training.api import agent_spec_of
 from helm_rllib.training.run import training_rows
-from tests.helpers import WALK, record_of, rows_of, tiny
+from tests.helpers import SMALL, WALK, record_of, rows_of, tiny
 from tests.toy_envs import Fixed
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "impala", "r2d2"])
-@pytest.mark.parametrize(("memory", "low", "high"), [("helm_v2", 0.95, 1), ("lstm", 0.95, 1), ("none", 0.35, 0.65)])
-def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, algorithm, memory, low, high):
+@pytest.mark.parametrize(
+    ("algorithm", "memory"), [*itertools.product(SMALL, ["helm_v2", "lstm", "none"]), ("ppo", "gru"), ("ppo", "bag")]
+)
+def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, algorithm, memory):
     """Training ends once it is solved, which takes more steps on some processors. Without memory it cannot be."""
     changes = {"env_steps": 2000 if memory == "none" else 30_000, "resources__envs_per_runner": 16}
     changes |= {"checkpoints__every_seconds": 0}
-    changes |= {"memory__hidden_size": 32, "memory__skip_connection": False} if memory == "lstm" else {}
+    changes |= {"memory__hidden_size": 32, "memory__skip_connection": False} if memory in ("lstm", "gru") else {}
     experiment, run = tiny(models, memory, algorithm=algorithm, **changes), tmp_path
     RunFolder(run).create(experiment)
     context = RunContext(agent_spec_of(experiment), None, new_run_name())
@@ -34,6 +36,7 @@ def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, al
         for row in rows:
             if row["success_rate"] > 0.95 and evaluate(TrainedRun(run), episodes=100, seed=1)["success_rate"] == 1:
                 break
+    low, high = (0.35, 0.65) if memory == "none" else (0.95, 1)
     assert low <= evaluate(TrainedRun(run), episodes=200, seed=0)["success_rate"] <= high
 
 

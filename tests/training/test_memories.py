@@ -20,6 +20,7 @@ from helm_rllib.training.api import agent_spec_of
 from helm_rllib.training.run import _prepare, training_rows
 from helm_rllib.training.trainer import Trainer
 from tests.helpers import WALK, tiny
+from tests.toy_envs import Walk
 from tests.training.combinations import parts_without_gradient
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -63,6 +64,31 @@ def test_every_method_trains_through_the_pool_and_acts_the_same_without_it(
     actor = BatchedAgent(run, envs=1)
     np.testing.assert_allclose(torch.cat([actor.logits([x], [t]) for t, x in enumerate(images)]), sampled, atol=2e-4)
     assert sampled.shape == (30, 3)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "memory", "encoder"),
+    [("ppo", "helm_v2", "small_cnn"), ("impala", "bag", "none"), ("r2d2", "gru", "none")],
+)
+def test_frozen_features_reach_the_policy_on_the_one_encoder_pass(
+    models, trainer_for, tmp_path, algorithm, memory, encoder
+):
+    changes = {"policy__image_encoder": models.encoder, "policy__encoder": encoder, "env__kwargs": {"lengths": [30]}}
+    experiment = tiny(models, memory, "lse_ngu", WALK, algorithm, **changes)
+    run = TrainedRun(helm_rllib.train(experiment, tmp_path / "run"))
+    assert parts_without_gradient(run.checkpoint) == []
+    assert ("image.linear.weight" in run.checkpoint.group("policy")) == (encoder != "none")
+
+    trainer = trainer_for(experiment, run.checkpoint)
+    episodes = trainer.algorithm.env_runner.sample()
+    counters = trainer._context.counters()
+    assert (counters["encoded"], counters["models"]) == (len(Walk.frames), 1 + (memory == "helm_v2"))
+    features = np.concatenate([episode.get_observations()["features"] for episode in episodes])
+    assert (abs(features.mean()) < 0.2, 0.6 < features.std() < 1.3) == (True, True)
+    agent, images = BatchedAgent(run, envs=1), episodes[0].get_observations()["image"][:-1]
+    values = torch.cat([agent.step([image], [t])[1] for t, image in enumerate(images)])
+    if algorithm != "r2d2":  # whose agent gives the best Q
+        np.testing.assert_allclose(values.sum(dim=1), episodes[0].get_extra_model_outputs("vf_preds"), atol=2e-4)
 
 
 def test_shelm_needs_two_towers_of_one_space(models, tmp_path):

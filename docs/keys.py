@@ -16,7 +16,7 @@ from pydantic.fields import FieldInfo
 from helm_rllib.config.fields import Section
 from helm_rllib.config.grids import SweepFile
 from helm_rllib.config.schema import Experiment
-from helm_rllib.config.variants import VARIANTS
+from helm_rllib.config.variants import OPEN_SECTIONS, VARIANTS
 
 _HEAD = """# Every key
 
@@ -99,6 +99,7 @@ def page() -> str:
     parts = [_HEAD, "## An experiment", _table({"": Experiment})]
     for section, (selector, variants) in VARIANTS.items():
         default, *others = (f"`{name}`" for name in variants)
+        others += ["or [a class of your own](extending.md)"] * (section in OPEN_SECTIONS)
         choices = f"[`{section}.{selector}`]({_PAGES[section]}.md) is {default} by default, or {', '.join(others)}."
         parts += [f"## {section}", choices, _table(variants, f"{section}.", selector)]
     return "\n\n".join([*parts, "## A sweep", _table({"": SweepFile})]) + "\n"

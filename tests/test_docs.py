@@ -15,8 +15,6 @@ from helm_rllib import load_experiment
 from helm_rllib.cli.app import app
 from helm_rllib.cli.options import experiment_from
 from helm_rllib.config.schema import MODEL_KEYS
-from helm_rllib.config.variants import VARIANTS
-from helm_rllib.memory.bridge import METHODS
 from helm_rllib.training import api
 from tests.helpers import ROOT, record_of
 
@@ -40,7 +38,8 @@ def follow(models, local_ray, cli, tmp_path, monkeypatch):
             if data[section].get(key) and not data[section][key].startswith(str(tmp_path)):
                 data[section][key] = tiny[key]
         if "language_model" in data["memory"]:
-            data["memory"] |= {"length": 4, "calibration_steps": 16}
+            data["memory"] |= {"calibration_steps": 16}
+        data["memory"] |= {"length": 4} if "length" in data["memory"] else {}
         data["algorithm"] |= {"rollout_length": 16, "minibatches": 2}
         data["env"] |= {"max_episode_steps": 8}
         resources = {"envs_per_runner": 4, "pool": {"replicas": 0, "threads": 1}}
@@ -66,9 +65,9 @@ def follow(models, local_ray, cli, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(api, "train", small)
-    with mock.patch.dict(METHODS), mock.patch.dict(VARIANTS["memory"][1]), mock.patch.dict(gymnasium.registry):
+    with mock.patch.dict(gymnasium.registry):
         yield run
-    for module in ("lamp", "brightness"):
+    for module in ("lamp", "far"):
         sys.modules.pop(module, None)
 
 
@@ -78,9 +77,10 @@ def test_the_tutorial_and_its_extensions(follow, models, tmp_path):
     assert re.search(r"memory=none +1 +0\.\d+", outputs["report"])
     assert "200 fresh episodes" in outputs["report"]
     assert (tmp_path / "inspect.html").exists()
-    follow("extending.md")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    follow("extending.md", small)
     assert record_of(tmp_path / "runs/my-encoder")["models"]["memory_encoder"]["width"] == 48
-    assert record_of(tmp_path / "runs/raw-ortho")["status"] == "finished"
+    assert [len(record_of(tmp_path / f"runs/{name}")["plug_ins"]) for name in ("plug-ins", "far")] == [3, 1]
 
 
 def test_the_readme_and_the_analysis(follow, tmp_path):

@@ -166,6 +166,9 @@ def _notes(rows: Sequence[Row], comparisons: Sequence[Comparison], family: int) 
         notes.append("The groups trained for different numbers of env steps.")
     if any(distinct(run.record.get("packages") for run in row.runs) > 1 for row in rows):
         notes.append("Some runs of one group were trained with different package versions; see their run.json.")
+    for name in sorted({name for row in rows for run in row.runs for name in run.plug_ins}):
+        if distinct(run.plug_ins[name] for row in rows for run in row.runs if name in run.plug_ins) > 1:
+            notes.append(f"The source of {cell(name)} differs between the runs; see their run.json.")
     if drowned := [run for row in rows for run in row.runs if run.last("bonus_drowns")]:
         notes.append(f"In {len(drowned)} runs, such as {cell(drowned[0].name)}, the bonus drowned the task's reward.")
     return notes

@@ -31,6 +31,7 @@ class Run:
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # NaN where a row has no value
     evaluation: dict[str, Any] | None = None  # of its last checkpoint
     revisions: dict[str, str | None] = field(default_factory=dict)  # by frozen model; empty until they have loaded
+    plug_ins: dict[str, str] = field(default_factory=dict)  # the hash of each one's source
 
     def last(self, column: str) -> float | None:
         values = self.columns.get(column, np.empty(0))
@@ -95,6 +96,7 @@ def _read(path: Path, experiments: dict[bytes, Experiment]) -> Run:
         steps = int(run.last("env_steps") or 0)
         run.evaluation = each if (each := folder.evaluation()) and each["env_steps"] == steps else None
         run.revisions = revisions_in(record)
+        run.plug_ins = {name: each["sha256"] for name, each in record.get("plug_ins", {}).items()}
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(str(error) if isinstance(error, UserError) else f"a file is damaged ({error!r})") from None
     if run.status != "finished" or steps < experiment.env_steps:

@@ -70,7 +70,7 @@ def test_mistakes_exit_2_and_replace_no_image(probe, tmp_path):
         (("--images", a, tmp_path / "experiment.yaml"), "cannot read the image"),
         (("--images", a, b, "--out", a), "would replace"),
         (("--out", tmp_path / "plot.txt"), "must be a file that ends"),
-        (("--set", "memory.method=lstm"), "no frozen models"),
+        (("--set", "memory.method=lstm"), "has no language model"),
     ]:
         result = probe(*arguments)
         assert (result.code, message in result.err) == (2, True), result.err

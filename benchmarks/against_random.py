@@ -7,25 +7,25 @@ from scipy.stats import binomtest
 
 from helm_rllib.agent.acting import TrainedRun
 from helm_rllib.agent.evaluation import play
-from helm_rllib.config.schema import EnvSettings
-from helm_rllib.envs.outcomes import Outcome, outcome_of
-from helm_rllib.envs.spaces import count_actions
-from helm_rllib.envs.task import build_env
+from helm_rllib.config.env import EnvSettings
+from helm_rllib.envs.endings import OUTCOME
+from helm_rllib.envs.inspection import task_of
+from helm_rllib.envs.making import build_env
+from helm_rllib.envs.outcomes import Outcome
 from helm_rllib.seeding import Stream, derive_seed
 
 
 def random_outcomes(settings: EnvSettings, episodes: int, seed: int = 0) -> list[Outcome]:
     outcomes = []
     with build_env(settings) as env:
-        generator, actions = np.random.default_rng(seed), count_actions(settings.id, env.action_space)
+        generator, task = np.random.default_rng(seed), task_of(env, settings)
         for number in range(episodes):
             env.reset(seed=derive_seed(seed, Stream.EVALUATION_ENV, number))
-            rewards, is_over = [], False
+            is_over = False
             while not is_over:
-                _, reward, terminated, truncated, info = env.step(generator.integers(actions))
-                rewards.append(float(reward))
+                _, _, terminated, truncated, info = env.step(task.env_action(task.random_action(generator)))
                 is_over = terminated or truncated
-            outcomes.append(outcome_of(sum(rewards), len(rewards), info))
+            outcomes.append(info[OUTCOME])
     return outcomes
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 import helm_rllib
 from helm_rllib.agent.calibration import random_play
-from helm_rllib.envs.task import inspect_task
+from helm_rllib.envs.inspection import inspect_task
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.language import LanguageModel
 from helm_rllib.frozen.loading import load_image_encoder, load_language_model

@@ -12,7 +12,7 @@ __all__ = ["algorithm_config", "load_agent", "load_experiment", "make_env", "res
 if TYPE_CHECKING:
     from helm_rllib.agent.acting import load_agent
     from helm_rllib.config.loading import load_experiment
-    from helm_rllib.envs.task import make_env
+    from helm_rllib.envs.making import make_env
     from helm_rllib.sweeps.api import resume, sweep
     from helm_rllib.training.api import algorithm_config, train
 
@@ -21,7 +21,7 @@ _HOMES = {
     "algorithm_config": "training.api",
     "load_agent": "agent.acting",
     "load_experiment": "config.loading",
-    "make_env": "envs.task",
+    "make_env": "envs.making",
     "resume": "sweeps.api",
     "sweep": "sweeps.api",
     "train": "training.api",

@@ -20,6 +20,7 @@ class ActionSpec:
     kind: Literal["discrete", "multi_discrete", "multi_binary", "box"]
     shape: tuple[int, ...]
     choices: tuple[int, ...]  # empty for a box
+    is_bounded: bool = False  # of a box: its parts then lie between -1 and 1
 
     @property
     def n(self) -> int:
@@ -37,5 +38,9 @@ class TaskSpec:
 
     @property
     def frame(self) -> Entry:
-        """The entry that `Transitions.frames` holds."""
-        return self.observations["image"]
+        """The entry that `Transitions.frames` holds: the image, or without one the vector."""
+        return self.observations[self.frame_name]
+
+    @property
+    def frame_name(self) -> str:
+        return "image" if "image" in self.observations else "vector"

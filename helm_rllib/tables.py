@@ -1,7 +1,10 @@
-"""Plain tables for a terminal."""
+"""Plain tables, for a terminal and as CSV."""
 
+import csv
+import io
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
@@ -13,3 +16,12 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
 def cell(value: Any) -> str:
     """Text stays on its line, and cannot steer a terminal."""
     return value if isinstance(value, str) and value.isprintable() else json.dumps(value)
+
+
+def csv_bytes(head: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    file = io.StringIO()
+    writer = csv.writer(file)
+    for line in (head, *([row[name] for name in head] for row in rows)):
+        writer.writerow(f"'{x}" if isinstance(x, str) and re.match(r"\s*[=+\-@]|[\t\r\n]", x) else x for x in line)
+    return file.getvalue().encode(errors="backslashreplace")

@@ -45,9 +45,11 @@ def train_on(run, cli, steps):
 
 
 def assert_rows(rows, recorded):
-    """A later release may log more."""
+    """A later release may log more. Format 1 took the last step of an env that pays at every step for a success."""
     assert len(rows) == len(recorded)
     for row, expected in zip(rows, recorded, strict=True):
+        if row["has_success"] is False:
+            expected = expected | {"success_rate": None} if "success_rate" in expected else expected
         assert {key: row[key] for key in expected} == pytest.approx(expected, **CLOSE)
 
 

@@ -8,13 +8,22 @@ import sys
 from pathlib import Path
 
 from helm_rllib.config.loading import experiment_yaml
+from helm_rllib.config.metric_names import METRICS
 from helm_rllib.config.schema import Experiment
-from helm_rllib.envs.outcomes import METRICS
 from helm_rllib.storage.run_folder import RunFolder
 
 COMMAND = [sys.executable, "-m", "helm_rllib"]
 EPISODES = 200
-_COLUMNS = {"env_steps", "seconds", "episodes", "episode_length", "bonus_drowns", *METRICS}
+_COLUMNS = {
+    "env_steps",
+    "seconds",
+    "episodes",
+    "episode_length",
+    "bonus_drowns",
+    "has_success",
+    "success_is_guessed",
+    *METRICS,
+}
 
 
 def kept_run(experiment: Experiment, work: Path, kept: Path) -> RunFolder:

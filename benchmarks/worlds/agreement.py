@@ -19,15 +19,15 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.worlds.scripted import TASKS, play, scripted, uniform
-from helm_rllib.config.schema import EnvSettings
+from helm_rllib.config.env import EnvSettings
 from helm_rllib.envs.city.task import GAZE_PIXELS, LEAST_SHARE, City
+from helm_rllib.envs.making import build_env
 from helm_rllib.envs.miniworld.captions import name_of
 from helm_rllib.envs.miniworld.opengl import borrowed_context
 from helm_rllib.envs.playroom.room import VISIBLE_PIXELS, Playroom
 from helm_rllib.envs.scenes.models import Model
 from helm_rllib.envs.scenes.renderer import HEIGHT, SAMPLES, WIDTH, Camera, renderer
 from helm_rllib.envs.scenes.world import World
-from helm_rllib.envs.task import build_env
 
 STOCK = ("PickupObjects", "PutNext", "CollectHealth", "FourRooms", "Sign")
 _MOST_TOUCHED = 16

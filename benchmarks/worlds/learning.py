@@ -32,9 +32,9 @@ def measure(paths: list[str], episodes: int, file: Path) -> list[dict[str, Any]]
             key = f"{experiment.env.id}, {policy}, seed {experiment.seed}"
             if key not in results and policy == "random":
                 outcomes = random_outcomes(experiment.env, episodes, experiment.seed)
-                results[key] = facts | summarise(outcomes, experiment.env.has_success)
+                results[key] = facts | summarise(outcomes, experiment.env)
             elif key not in results:
-                results[key] = facts | evaluate(run, episodes, experiment.seed)
+                results[key] = facts | evaluate(run, episodes, experiment.seed).summary
             elif any(results[key][k] != v for k, v in facts.items()):
                 raise SystemExit(f"{file} has another result for {key}; choose a new file")
             file.write_text("{\n" + ",\n".join(json.dumps({k: v})[1:-1] for k, v in sorted(results.items())) + "\n}\n")

@@ -13,9 +13,11 @@ from gymnasium.envs.registration import EnvSpec
 from torch import Tensor
 
 from helm_rllib.agent.spec import AgentSpec
+from helm_rllib.config.env import EnvSettings
 from helm_rllib.config.memory import AlignedMemorySettings, AttendingMemorySettings, BagSettings, FrozenMemorySettings
-from helm_rllib.config.schema import EnvSettings
-from helm_rllib.envs.task import Task, build_env
+from helm_rllib.envs.guards import OwnGenerators
+from helm_rllib.envs.making import build_env
+from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
 from helm_rllib.memory.bag import fit_bag
 from helm_rllib.memory.bridge import METHODS, attention_settings, fit_bridge, fit_moments
@@ -77,7 +79,7 @@ class _RandomPlay:
         spec = replace(self._spec, models=models, statistics=statistics)
         with contextlib.closing(spec.client(self._backend, self._name, CALIBRATION_ENVS)) as client:
             return [
-                client.step([{"image": frame} for frame, _ in moment], [age for _, age in moment], range(len(moment)))
+                client.step([frame for frame, _ in moment], [age for _, age in moment], range(len(moment)))
                 for moment in self._moments
             ]
 
@@ -121,19 +123,20 @@ def fit_alignment(
 
 def random_play(settings: EnvSettings, task: Task, seed: int, count: int, spec: EnvSpec | None = None) -> list[_Frames]:
     """`count` frames for each of the calibration's env slots. One env plays them in turn, since making one is slow."""
-    with build_env(settings, task.module_folder, spec) as env:
-        return [_play(env, task.actions, seed, slot, count) for slot in range(CALIBRATION_ENVS)]
+    with OwnGenerators(lambda: build_env(settings, spec), derive_seed(seed, Stream.CALIBRATION_ENV)) as env:
+        return [_play(env, task, seed, slot, count) for slot in range(CALIBRATION_ENVS)]
 
 
-def _play(env: gym.Env, actions: int, seed: int, slot: int, count: int) -> _Frames:
+def _play(env: gym.Env, task: Task, seed: int, slot: int, count: int) -> _Frames:
     generator = np.random.default_rng(derive_seed(seed, Stream.CALIBRATION_ACTIONS, slot))
-    frames, done = [(env.reset(seed=derive_seed(seed, Stream.CALIBRATION_ENV, slot))[0]["image"], 0)], False
-    while len(frames) < count:
-        if done:
-            frames.append((env.reset()[0]["image"], 0))
-            done = False
+    seen = [(env.reset(seed=derive_seed(seed, Stream.CALIBRATION_ENV, slot))[0], 0)]
+    is_over = False
+    while len(seen) < count:
+        if is_over:
+            seen.append((env.reset()[0], 0))
+            is_over = False
         else:
-            observation, _, terminated, truncated, _ = env.step(generator.integers(actions))
-            frames.append((observation["image"], frames[-1][1] + 1))
-            done = terminated or truncated
-    return frames
+            observation, _, terminated, truncated, _ = env.step(task.env_action(task.random_action(generator)))
+            seen.append((observation, seen[-1][1] + 1))
+            is_over = terminated or truncated
+    return [(task.frozen_input(task.policy_inputs(observation)), age) for observation, age in seen]

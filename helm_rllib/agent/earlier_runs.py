@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from helm_rllib.agent.acting import BatchedAgent, TrainedRun, choose_action
+from helm_rllib.agent.acting import BatchedAgent, TrainedRun
 from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.config.schema import Experiment
 from helm_rllib.config.validation import method_class
-from helm_rllib.envs.task import Task, build_env, caption_in
+from helm_rllib.envs.infos import caption_in
+from helm_rllib.envs.making import build_env
+from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
+from helm_rllib.networks.actions import choose_action
 from helm_rllib.seeding import Stream, derive_seed
 from helm_rllib.storage.checkpoints import Arrays
 from helm_rllib.storage.run_folder import RunFolder
@@ -71,17 +74,19 @@ def from_source_run(spec: AgentSpec, announce: Callable[[str], object]) -> Array
 
 def visits(run: TrainedRun, steps: int, seed: int) -> tuple[np.ndarray, list[str]]:
     """The frames that a trained policy reaches in its own env, with their captions."""
-    spec, frames, captions = run.spec, [], []
+    spec, task = run.spec, run.spec.task
+    frames, captions = [], []
     generator = np.random.default_rng(derive_seed(seed, Stream.SHUFFLE))
     with contextlib.ExitStack() as stack:
-        envs = [stack.enter_context(build_env(spec.experiment.env, spec.task.module_folder)) for _ in range(_ENVS)]
+        envs = [stack.enter_context(build_env(spec.experiment.env)) for _ in range(_ENVS)]
         actor = stack.enter_context(contextlib.closing(BatchedAgent(run, _ENVS)))
         observations = [env.reset(seed=derive_seed(seed, Stream.SHUFFLE, slot))[0] for slot, env in enumerate(envs)]
         ages = [0] * _ENVS
         for _ in range(steps):
             for slot, (env, logits) in enumerate(zip(envs, actor.logits(observations, ages), strict=True)):
-                observation, _, terminated, truncated, info = env.step(choose_action(logits, generator, greedy=False))
-                frames.append(observation["image"])
+                action = choose_action(task.spec.actions, logits, generator, greedy=False)
+                observation, _, terminated, truncated, info = env.step(task.env_action(action))
+                frames.append(task.policy_inputs(observation)[task.spec.frame_name])
                 captions.append(caption_in(info))
                 is_over = terminated or truncated
                 observations[slot], ages[slot] = (env.reset()[0], 0) if is_over else (observation, ages[slot] + 1)

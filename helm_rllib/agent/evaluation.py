@@ -1,7 +1,9 @@
 """Playing fresh episodes with a trained agent."""
 
 import contextlib
-from collections.abc import Callable
+import functools
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,17 +11,25 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from helm_rllib.agent.acting import BatchedAgent, TrainedRun, choose_action
-from helm_rllib.agent.video import VideoWriter
+from helm_rllib.agent.acting import BatchedAgent, TrainedPolicy
+from helm_rllib.agent.video import VideoWriter, for_watching
+from helm_rllib.config.env import EnvSettings
 from helm_rllib.cores import sharing_cores
-from helm_rllib.envs.outcomes import Outcome, outcome_of, summarise
-from helm_rllib.envs.task import build_env
+from helm_rllib.envs.endings import OUTCOME
+from helm_rllib.envs.guards import OwnGenerators
+from helm_rllib.envs.inspection import for_the_same_agent, task_of
+from helm_rllib.envs.making import build_env
+from helm_rllib.envs.outcomes import Outcome, evidence_in, metric_names, success_rule, summarise
+from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
+from helm_rllib.frozen.weights import seeded_initialisation
+from helm_rllib.networks.actions import choose_action
 from helm_rllib.seeding import Stream, derive_seed
 
 VIDEO_EPISODES = 5
-MAX_EPISODE_STEPS = 100_000
+MAX_EPISODE_STEPS = 100_000  # unless env.max_episode_steps is set
 _ENVS = 16
+_SET_A_LIMIT = "set env.max_episode_steps, as with `evaluate --set env.max_episode_steps=1000`"
 
 Watcher = Callable[[gym.Env, dict[str, Any]], None]
 
@@ -29,30 +39,71 @@ class _Episode:
     generator: np.random.Generator
     observation: dict[str, Any]
     steps: int = 0
-    task_return: float = 0.0
     outcome: Outcome | None = None
 
 
+@dataclass(frozen=True)
+class Evaluation:
+    summary: dict[str, Any]
+    episodes: list[dict[str, Any]]
+
+
 def evaluate(
-    run: TrainedRun, episodes: int, seed: int, greedy: bool = False, video: Path | None = None
-) -> dict[str, Any]:
-    """The means over exactly `episodes` episodes. Each has its own seeds, which training never draws from."""
-    env, outcomes, video_facts = run.spec.experiment.env, [], {}
+    run: TrainedPolicy, episodes: int, seed: int, greedy: bool = False, video: Path | None = None
+) -> Evaluation:
+    """Exactly `episodes` episodes. Each has its own seeds, which training never draws from."""
+    settings = run.spec.experiment.env
+    outcomes: list[Outcome] = []
+    video_facts = {}
+    may_be_endless = run.env_steps and not run.checkpoint.progress["episodes"] and not settings.max_episode_steps
+    if may_be_endless:
+        logging.getLogger("helm_rllib").warning("no episode ended in training; if none can, %s", _SET_A_LIMIT)
     if video:
-        with VideoWriter(video) as writer:
-            outcomes += play(run, range(min(episodes, VIDEO_EPISODES)), seed, greedy, envs=1, watch=writer.add)
+        with VideoWriter(video, run.spec.task) as writer:
+            numbers = range(min(episodes, VIDEO_EPISODES))
+            outcomes += play(run, numbers, seed, greedy, 1, writer.add, for_watching(settings, run.spec.task))
         video_facts = {"video": str(video), "video_frames": writer.frames}
+    elif may_be_endless:  # one env reaches the limit sooner than many
+        outcomes += play(run, range(1), seed, greedy, envs=1)
     outcomes += play(run, range(len(outcomes), episodes), seed, greedy, envs=_ENVS)
-    return {
+    summary = {
         "episodes": len(outcomes),
-        **summarise(outcomes, env.has_success, env.return_range),
+        **summarise(outcomes, settings, run.evidence),
         "env_steps": run.env_steps,
-        "status": run.status,
         "seed": seed,
         "greedy": greedy,
         "models": {role: spec.name for role, spec in run.spec.models},
         **video_facts,
     }
+    return Evaluation(summary, _lines(run, outcomes, seed))
+
+
+def _lines(run: TrainedPolicy, outcomes: Sequence[Outcome], seed: int) -> list[dict[str, Any]]:
+    rule = success_rule(run.spec.experiment.env, {*run.evidence, *evidence_in(outcomes)})
+    names = metric_names(outcomes)
+    return [
+        {
+            "episode": number,
+            "env_seed": derive_seed(seed, Stream.EVALUATION_ENV, number),
+            "task_return": outcome.task_return,
+            "episode_length": outcome.length,
+            "success": int(bool(rule.of(outcome))) if rule.applies else None,
+            "ending": "terminated" if outcome.terminated else "truncated",
+            **{name: outcome.metrics.get(name) for name in names},
+        }
+        for number, outcome in enumerate(outcomes)
+    ]
+
+
+def fresh_env(run: TrainedPolicy, settings: EnvSettings, seed: int, slot: int = 0) -> gym.Env:
+    make = functools.partial(build_env, settings, run.spec.env_spec)
+    return OwnGenerators(make, derive_seed(seed, Stream.EVALUATION_ENV, slot, 0))
+
+
+def task_in(run: TrainedPolicy, env: gym.Env) -> Task:
+    """It refuses an env that the agent cannot play."""
+    settings = run.spec.experiment.env
+    return for_the_same_agent(run.spec.task, task_of(env, settings), settings)
 
 
 def begin_episode(env: gym.Env, seed: int, number: int) -> tuple[Any, dict[str, Any], np.random.Generator]:
@@ -62,11 +113,18 @@ def begin_episode(env: gym.Env, seed: int, number: int) -> tuple[Any, dict[str, 
 
 
 def play(
-    run: TrainedRun, numbers: range, seed: int, greedy: bool, envs: int, watch: Watcher | None = None
+    run: TrainedPolicy,
+    numbers: range,
+    seed: int,
+    greedy: bool,
+    envs: int,
+    watch: Watcher | None = None,
+    settings: EnvSettings | None = None,
 ) -> list[Outcome]:
     """Play every numbered episode to its end. Keeping the first to finish would favour short episodes."""
-    experiment = run.spec.experiment
-    waiting, started = iter(numbers), []
+    settings = settings or run.spec.experiment.env
+    waiting = iter(numbers)
+    started: list[_Episode] = []
 
     def begin(env: gym.Env, number: int) -> _Episode:
         observation, _, generator = begin_episode(env, seed, number)
@@ -75,17 +133,21 @@ def play(
             watch(env, observation)
         return started[-1]
 
+    if not numbers:
+        return []
     with contextlib.ExitStack() as stack:
-        count = min(envs, len(numbers))
-        worlds = [stack.enter_context(build_env(experiment.env, run.spec.task.module_folder)) for _ in range(count)]
-        actor = stack.enter_context(contextlib.closing(BatchedAgent(run, count)))
+        stack.enter_context(seeded_initialisation(seed))  # for an env that draws from torch's generator
+        worlds = [stack.enter_context(fresh_env(run, settings, seed, slot)) for slot in numbers[:envs]]
+        task = task_in(run, worlds[0])
+        actor = stack.enter_context(contextlib.closing(BatchedAgent(run, len(worlds), task)))
         slots = [begin(env, next(waiting)) for env in worlds]
         while any(episode.outcome is None for episode in slots):
             with sharing_cores():
                 logits = actor.logits([episode.observation for episode in slots], [episode.steps for episode in slots])
             for slot, (env, episode) in enumerate(zip(worlds, slots, strict=True)):
                 if episode.outcome is None:
-                    _advance(env, episode, choose_action(logits[slot], episode.generator, greedy))
+                    action = choose_action(task.spec.actions, logits[slot], episode.generator, greedy)
+                    _advance(env, episode, task.env_action(action), settings)
                     if watch:
                         watch(env, episode.observation)
                 if episode.outcome is not None and (number := next(waiting, None)) is not None:
@@ -93,13 +155,10 @@ def play(
     return [episode.outcome for episode in started if episode.outcome is not None]
 
 
-def _advance(env: gym.Env, episode: _Episode, action: int) -> None:
-    episode.observation, reward, terminated, truncated, info = env.step(action)
+def _advance(env: gym.Env, episode: _Episode, action: Any, settings: EnvSettings) -> None:
+    episode.observation, _, terminated, truncated, info = env.step(action)
     episode.steps += 1
-    episode.task_return += float(reward)
     if terminated or truncated:
-        episode.outcome = outcome_of(episode.task_return, episode.steps, info)
-    elif episode.steps >= MAX_EPISODE_STEPS:
-        raise UserError(
-            f"an episode has not ended after {MAX_EPISODE_STEPS} steps; set env.max_episode_steps in config.yaml"
-        )
+        episode.outcome = info[OUTCOME]
+    elif episode.steps >= MAX_EPISODE_STEPS and not settings.max_episode_steps:
+        raise UserError(f"an episode has not ended after {MAX_EPISODE_STEPS:,} steps; {_SET_A_LIMIT}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,9 +13,10 @@ from torch import Tensor, nn
 
 from helm_rllib.config.memory import CoreSettings
 from helm_rllib.memory.core import build_core, run_core
+from helm_rllib.networks.actions import FIRST_DEVIATION, output_count
 from helm_rllib.networks.distinct import on_distinct, unique_ids
-from helm_rllib.networks.encoder import Encoder, build_encoder, encode, encode_rows, initialised
-from helm_rllib.networks.vectors import EmbeddingNetwork
+from helm_rllib.networks.encoder import Encoder, encode, encode_rows, initialised
+from helm_rllib.networks.vectors import EmbeddingNetwork, VectorNetwork, build_frame_encoder
 from helm_rllib.networks.words import SentenceNetwork
 from helm_rllib.specs import Entry, TaskSpec
 
@@ -69,10 +71,12 @@ def _head(inputs: int, outputs: int, hidden: int, gain: float) -> nn.Sequential:
     return nn.Sequential(first, nn.LayerNorm(hidden, elementwise_affine=False), nn.ReLU(), last)
 
 
-def _encoder_for(spec: PolicySpec, entry: Entry) -> Encoder:
-    if entry.kind == "image":
-        return build_encoder(spec.encoder, spec.encoder_settings, entry)
-    return SentenceNetwork() if entry.kind == "words" else EmbeddingNetwork(None, entry)
+def _encoder_for(spec: PolicySpec, name: str, entry: Entry) -> Encoder:
+    if entry.kind == "image" or name == spec.task.frame_name:
+        return build_frame_encoder(spec.encoder, spec.encoder_settings, entry)
+    if entry.kind == "words":
+        return SentenceNetwork()
+    return (VectorNetwork if name == "vector" else EmbeddingNetwork)(None, entry)
 
 
 class Policy(nn.Module):
@@ -80,7 +84,7 @@ class Policy(nn.Module):
         super().__init__()
         self.spec = spec
         self.value_heads = 1 + spec.has_bonus_value
-        self.encoders = {name: _encoder_for(spec, entry) for name, entry in spec.encoded.items()}
+        self.encoders = {name: _encoder_for(spec, name, entry) for name, entry in spec.encoded.items()}
         for name, encoder in self.encoders.items():
             self.add_module(name, encoder)
         width = sum(encoder.features for encoder in self.encoders.values())
@@ -90,13 +94,16 @@ class Policy(nn.Module):
             width = width * spec.core.skip_connection + self.core.features
         width += spec.history_width
         actor, (critic_width, critic_gain) = _HEADS.get(spec.encoder, _USUAL_HEADS)
-        self.actor = _head(width, spec.task.actions.n, *actor)
+        actions = spec.task.actions
+        is_box = actions.kind == "box"
+        self.actor = _head(width, output_count(actions), *(_USUAL_HEADS[0] if is_box else actor))
+        self.log_std = nn.Parameter(torch.full(actions.shape, math.log(FIRST_DEVIATION))) if is_box else None
         # Off policy, values that start as noise the size of the reward take long to unlearn.
         self.critic = _head(width, 1, critic_width, 0.01 if spec.learns_q else critic_gain)
         self.bonus_critic = _head(width, 1, critic_width, 0.01) if spec.has_bonus_value else None
 
     def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Logits [B, T, A], values [B, T, heads], and the core's last state [B, S] if there is one.
+        """Logits [B, T, L], values [B, T, heads], and the core's last state [B, S] if there is one.
 
         Each of `spec.inputs` is [B, T, ...]; `state` is the core's from before the step. The core starts from it at
         each row's first step and wherever `restart` is true, and carries its own state otherwise. `NAME_id` may mark
@@ -110,7 +117,10 @@ class Policy(nn.Module):
             parts = [*parts, outputs] if self.spec.core.skip_connection else [outputs]
         features = torch.cat([*parts, inputs["history"]] if self.spec.history_width else parts, dim=-1)
         values = [critic(features) for critic in (self.critic, self.bonus_critic) if critic is not None]
-        return self.actor(features), torch.cat(values, dim=-1), state
+        logits = self.actor(features)
+        if self.log_std is not None:
+            logits = torch.cat([logits, self.log_std.expand_as(logits)], dim=-1)
+        return logits, torch.cat(values, dim=-1), state
 
     def step(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
         """`forward` without the time axis."""

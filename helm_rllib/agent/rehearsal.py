@@ -13,7 +13,7 @@ from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.config.algorithms import R2D2Settings
 from helm_rllib.config.plug_ins import is_plug_in as names_a_plug_in
 from helm_rllib.config.schema import Experiment
-from helm_rllib.envs.task import build_env
+from helm_rllib.envs.making import build_env
 from helm_rllib.exploration.base import Bonus
 from helm_rllib.exploration.pipeline import BonusTraining, Learners, score_pieces
 from helm_rllib.exploration.transitions import Piece
@@ -42,15 +42,15 @@ def rehearse(spec: AgentSpec) -> None:
 def _played(spec: AgentSpec) -> list[Played]:
     """Equally long starts of episodes. One that ends early stands still."""
     episodes = []
-    with build_env(spec.experiment.env, spec.task.module_folder, spec.env_spec) as env:
+    with build_env(spec.experiment.env, spec.env_spec) as env:
         for seed in range(_ENVS):
-            env.action_space.seed(seed)
-            actions = [env.action_space.sample() for _ in range(_STEPS)]
+            generator = np.random.default_rng(seed)
+            actions = [spec.task.random_action(generator) for _ in range(_STEPS)]
             seen, is_over = [env.reset(seed=seed)], False
             for action in actions:
                 observation, info = seen[-1]
                 if not is_over:
-                    observation, _, terminated, truncated, info = env.step(action)
+                    observation, _, terminated, truncated, info = env.step(spec.task.env_action(action))
                     is_over = terminated or truncated
                 seen.append((observation, info))
             episodes.append(Played([each for each, _ in seen], [info for _, info in seen], actions))

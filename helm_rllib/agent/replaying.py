@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from helm_rllib.agent.spec import AgentSpec
-from helm_rllib.envs.task import read_info
+from helm_rllib.envs.infos import read_info
 from helm_rllib.exploration.base import Bonus, Step
 from helm_rllib.exploration.pipeline import Recorder, due_rows, step_of
 from helm_rllib.exploration.transitions import Piece
@@ -19,7 +19,7 @@ from helm_rllib.serving.protocol import Backend, Models
 
 @dataclass(frozen=True)
 class Played:
-    """T actions from an episode's start, and the T + 1 observations and infos around them."""
+    """T actions of the policy from an episode's start, and the T + 1 observations and infos around them."""
 
     observations: Sequence[Any]
     infos: Sequence[Mapping[str, Any]]
@@ -40,7 +40,8 @@ def vector_steps(spec: AgentSpec, bonus: Bonus, backend: Backend, episodes: Sequ
             ages = np.full(len(episodes), age)
             rows = [spec.task.policy_inputs(episode.observations[age]) for episode in episodes]
             infos = [read_info(episode.infos[age], reads) for episode in episodes]
-            frozen = client.step(rows, ages, due_rows(bonus.settings, ages), infos).bonus_embeddings
+            frames = [spec.task.frozen_input(row) for row in rows]
+            frozen = client.step(frames, ages, due_rows(bonus.settings, ages), infos).bonus_embeddings
             inputs = {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
             steps.append(step_of(bonus, inputs, ages, infos, frozen))
     return steps

@@ -42,14 +42,14 @@ class AgentSpec:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Whichever process receives it can then find its plug-ins."""
         vars(self).update(state)
-        look_in(*(record["folder"] for record in self.plug_ins.values()))
+        look_in(*(record["folder"] for record in self.plug_ins.values()), *self.task.module_folders)
 
     @functools.cached_property
     def policy(self) -> PolicySpec:
         experiment, memory = self.experiment, self.experiment.memory
         history_width = self._width("language_model")
         if isinstance(memory, BagSettings):
-            history_width = min(memory.components, self._width("memory_encoder"))
+            history_width = min(memory.components, self._width("memory_encoder") or self.task.spec.frame.shape[0])
         return PolicySpec(
             self.task.spec,
             experiment.policy.encoder,
@@ -105,7 +105,7 @@ def plan_agent(experiment: Experiment, task: Task, revisions: dict[str, str | No
     return AgentSpec(
         experiment,
         task,
-        locate_models(experiment, revisions),
+        locate_models(experiment, revisions, has_image=task.has_image),
         env_spec=None if ":" in experiment.env.id else find_spec(experiment.env.id),
         plug_ins=plug_in_records(plug_ins_of(experiment)),
     )

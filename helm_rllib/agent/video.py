@@ -11,12 +11,16 @@ import imageio.v2 as imageio
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
+from helm_rllib.config.env import EnvSettings
+from helm_rllib.envs.making import build_env
 from helm_rllib.envs.miniworld.scenes import is_miniworld
 from helm_rllib.envs.scenes.world import World
+from helm_rllib.envs.task import Task
 from helm_rllib.errors import RunError, UserError
 
 _FRAMES_PER_SECOND = 5
 _MIN_HEIGHT = 320
+_BAR_HEIGHT, _MAX_BARS, _BLUE = 80, 320, (0, 114, 178)
 _WRITER_SETTINGS: dict[str, dict[str, Any]] = {
     ".mp4": {"fps": _FRAMES_PER_SECOND, "macro_block_size": 1, "ffmpeg_log_level": "error"},
     ".gif": {"duration": 1000 / _FRAMES_PER_SECOND, "loop": 0},
@@ -38,6 +42,28 @@ def _partial(path: Path) -> Path:
     return path.absolute().with_name(f".partial{path.name.lower()}")
 
 
+def for_watching(settings: EnvSettings, task: Task) -> EnvSettings:
+    """An env with no image draws itself, if its class says that it can."""
+    if task.has_image:
+        return settings
+    with build_env(settings) as env:
+        can_draw = "rgb_array" in env.metadata.get("render_modes", ())
+    return (
+        settings.model_copy(update={"kwargs": settings.kwargs | {"render_mode": "rgb_array"}}) if can_draw else settings
+    )
+
+
+def view_of(task: Task, observation: dict[str, Any]) -> np.ndarray:
+    """The newest frame, or without an image a bar for each number, up to 3 deviations. uint8 [H, W, 3]."""
+    seen = task.frozen_input(task.policy_inputs(observation | {"goal": task.fixed_goal or observation.get("goal")}))
+    if task.has_image:
+        return seen
+    levels = np.linspace(3, -3, _BAR_HEIGHT)[:, None]
+    is_bar = (np.minimum(seen[:_MAX_BARS], 0) - 0.05 <= levels) & (levels <= np.maximum(seen[:_MAX_BARS], 0) + 0.05)
+    bars = np.where(is_bar[..., None], np.array(_BLUE, np.uint8), np.uint8(240))
+    return bars.repeat(max(1, 2 * _BAR_HEIGHT // bars.shape[1]), axis=1)
+
+
 def picture(env: gym.Env, view: np.ndarray) -> np.ndarray:
     """The agent's view, enlarged, with any map of the whole task to its right. Its sides are even, as H.264 needs."""
     world = env.unwrapped
@@ -54,13 +80,16 @@ def picture(env: gym.Env, view: np.ndarray) -> np.ndarray:
 class VideoWriter:
     """A frame per observation. An existing file is replaced only by a whole video."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, task: Task) -> None:
         check_video_path(path)
+        self._task = task
         self._path, self.frames = path, 0
         self._writer = imageio.get_writer(_partial(path), **_WRITER_SETTINGS[path.suffix.lower()])
 
     def add(self, env: gym.Env, observation: dict[str, Any]) -> None:
-        self._writer.append_data(picture(env, observation["image"]))
+        is_drawn = not self._task.has_image and env.render_mode == "rgb_array"
+        view: Any = env.render() if is_drawn else view_of(self._task, observation)
+        self._writer.append_data(picture(env, view))
         self.frames += 1
 
     def __enter__(self) -> Self:

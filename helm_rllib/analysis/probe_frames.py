@@ -8,8 +8,10 @@ import numpy as np
 
 from helm_rllib.agent.calibration import CALIBRATION_ENVS, random_play
 from helm_rllib.analysis.pictures import read_image
-from helm_rllib.config.schema import EnvSettings, Experiment
-from helm_rllib.envs.task import build_env, inspect_task
+from helm_rllib.config.env import EnvSettings
+from helm_rllib.config.schema import Experiment
+from helm_rllib.envs.inspection import inspect_task
+from helm_rllib.envs.making import build_env
 from helm_rllib.errors import UserError
 
 MEMORY_TASK = EnvSettings(id="MiniGrid-MemoryS11-v0")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from helm_rllib.cli.options import JsonOption, stdout_to_stderr
+from helm_rllib.cli.options import JsonOption, path_option, stdout_to_stderr
 from helm_rllib.config.values import device_name
 from helm_rllib.errors import UserError
 
@@ -14,9 +14,9 @@ def align(
     text_encoder: Annotated[str, typer.Option(help="A CLIP, or any sentence encoder.")] = "clip-vit-b-16",
     language_model: Annotated[str, typer.Option(help="Whose token embeddings the maps aim at.")] = "transfo-xl-wt103",
     image_encoder: Annotated[str | None, typer.Option(help="By default the text encoder's image tower.")] = None,
-    captions: Annotated[Path | None, typer.Option(help="A JSON file in COCO's layout, for MRR and NDCG.")] = None,
-    image_folder: Annotated[Path | None, typer.Option(help="The captions' images. By default beside the file.")] = None,
-    images: Annotated[list[Path] | None, typer.Option("--image", help="Print its nearest words. Repeatable.")] = None,
+    captions: Annotated[Path | None, path_option("A JSON file in COCO's layout, for MRR and NDCG.")] = None,
+    image_folder: Annotated[Path | None, path_option("The captions' images. By default beside the file.")] = None,
+    images: Annotated[list[Path] | None, path_option("Print its nearest words. Repeatable.", "--image")] = None,
     max_words: Annotated[int | None, typer.Option(min=10, help="Use only those with the lowest token ids.")] = None,
     pieces: Annotated[bool, typer.Option("--pieces", help="Match CLIP's word pieces, as P1's code does.")] = False,
     max_images: Annotated[int, typer.Option(min=2, help="How many captioned images to draw.")] = 1000,

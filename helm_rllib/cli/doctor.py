@@ -69,14 +69,14 @@ def _int8() -> str:
 
 
 def _minigrid() -> str:
-    from helm_rllib.envs.task import inspect_task
+    from helm_rllib.envs.inspection import inspect_task
 
     task = inspect_task(load_experiment("quickstart").env)
     return f"renders {task.height}x{task.width} frames"
 
 
 def _miniworld() -> str:
-    from helm_rllib.envs.task import make_env
+    from helm_rllib.envs.making import make_env
 
     with make_env("four-rooms") as env:
         frame = env.reset(seed=0)[0]["image"]

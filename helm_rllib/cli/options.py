@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,16 @@ from helm_rllib.config.loading import read_experiment, resolve
 from helm_rllib.config.overrides import parse_assignments
 from helm_rllib.config.schema import Experiment
 from helm_rllib.storage.files import lasting_path, without_credentials
+
+
+def user_path(text: str) -> Path:
+    """A shell leaves the `~` of `--video=~/clip.gif` as it is."""
+    return Path(os.path.expanduser(text))
+
+
+def path_option(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, parser=user_path, metavar="PATH")
+
 
 ExperimentArgument = Annotated[str, typer.Argument(help="A YAML file, or a packaged name such as quickstart.")]
 RunArgument = Annotated[Path, typer.Argument(help="A run folder.")]

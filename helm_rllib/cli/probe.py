@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from helm_rllib.cli.options import JsonOption, SetOption, experiment_from, stdout_to_stderr
+from helm_rllib.cli.options import JsonOption, SetOption, experiment_from, path_option, stdout_to_stderr, user_path
 from helm_rllib.errors import UserError
 
 
@@ -15,10 +15,11 @@ def probe(
         tuple[Path, Path] | None, typer.Option(help="Two images. By default the key and the ball of the Memory task.")
     ] = None,
     draws: Annotated[int, typer.Option(min=1, max=10_000, help="Of each random map. P1 has 1000.")] = 32,
-    out: Annotated[Path, typer.Option(help="The plot, as .png, .pdf or .svg.")] = Path("probe.png"),
+    out: Annotated[Path, path_option("The plot, as .png, .pdf or .svg.")] = Path("probe.png"),
     as_json: JsonOption = False,
 ) -> None:
     """See whether each memory can tell two observations apart, before any training."""
+    images = images and (user_path(str(images[0])), user_path(str(images[1])))
     resolved = experiment_from(experiment, assignments)
     with stdout_to_stderr():
         from helm_rllib.analysis.pictures import check_figure_path

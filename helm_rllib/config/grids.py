@@ -3,7 +3,6 @@
 import contextlib
 import fnmatch
 import itertools
-import json
 import math
 import os
 import re
@@ -23,12 +22,13 @@ from helm_rllib.config.loading import (
     read_experiment,
     resolve,
 )
+from helm_rllib.config.metric_names import METRICS, logged_name
 from helm_rllib.config.modules import look_beside
 from helm_rllib.config.overrides import flatten
 from helm_rllib.config.plug_ins import find_class, is_plug_in
 from helm_rllib.config.schema import Experiment
 from helm_rllib.config.validation import validate
-from helm_rllib.config.values import Number, one_of
+from helm_rllib.config.values import Number, canonical, named_choice, one_of
 from helm_rllib.config.variants import VARIANTS, keys_of_variants, variant_of
 from helm_rllib.config.yaml_reader import Document, read_file
 from helm_rllib.errors import UserError
@@ -47,8 +47,9 @@ class EarlyStopping(Section):
 
 
 class SweepOptions(Section):
-    metric: Annotated[str, one_of("task_return", "success_rate", "coverage")] = "task_return"
-    """For the ranking and for early stopping."""
+    metric: Text = "task_return"
+    """For the ranking and for early stopping; the highest is best. `task_return`, `normalised_return`, `success_rate`,
+    `coverage`, `episode_length`, or one of `env.metrics`, as `achievements.collect_wood`."""
     early_stopping: EarlyStopping = EarlyStopping()
     max_concurrent_trials: Positive | None = None
     """If unset, as many as fit."""
@@ -68,6 +69,11 @@ class Trial:
     name: str
     settings: dict[str, Any]  # the grid's values that this trial uses
     experiment: Experiment
+
+    @property
+    def task(self) -> str:
+        """Equal for the trials whose scores compare."""
+        return canonical([self.settings.get("base"), self.experiment.env.model_dump()])
 
 
 @dataclass(frozen=True)
@@ -112,15 +118,23 @@ def load_grid(file: str | os.PathLike[str]) -> Grid:
             key: value_at(experiment, key) for key in point if key not in lacking and not key.startswith(unused)
         }
         named = {"base": name} if len(bases) > 1 else {}
-        trials.setdefault(json.dumps(experiment.model_dump(), sort_keys=True), (named | settings, experiment))
+        trials.setdefault(canonical(experiment.model_dump()), (named | settings, experiment))
     if never := [key for key, is_used in used_by_key.items() if not is_used]:
         raise UserError(f"{path}: no trial's method has the key {never[0]}; remove it, or add a method that has it")
 
     digits = len(str(len(trials) - 1))
     listed = [Trial(_folder_name(f"{n:0{digits}d}", each[0]), *each) for n, each in enumerate(trials.values())]
-    options = SweepOptions(**{name: getattr(sweep, name) for name in SweepOptions.model_fields})
+    own_options = {name: getattr(sweep, name) for name in SweepOptions.model_fields}
+    options = SweepOptions(**own_options | {"metric": _logged_metric(sweep.metric, listed, document)})
     _check_early_stopping(options.early_stopping, listed, document)
     return Grid(listed, options, len(bases) * math.prod(map(len, axes.values())))
+
+
+def _logged_metric(metric: str, trials: list[Trial], document: Document) -> str:
+    own = sorted({logged_name(name) for trial in trials for name in trial.experiment.env.metrics})
+    if f"{metric}.".startswith(tuple(f"{name}." for name in own)):
+        return metric
+    return named_choice(f"{document.where('metric')}: metric", metric, (*METRICS, "episode_length", *own))
 
 
 def _base_names(patterns: list[str], document: Document) -> list[str]:

@@ -3,7 +3,6 @@
 from typing import Any
 
 from helm_rllib.config.algorithms import R2D2Settings
-from helm_rllib.config.fields import Section
 from helm_rllib.config.loading import read_experiment, resolve
 from helm_rllib.config.memory import CoreSettings, FrozenMemorySettings
 from helm_rllib.config.schema import Experiment, PoolSettings, PrecisionSettings, ResourcesSettings, model_names
@@ -38,6 +37,8 @@ def _idle_keys(experiment: Experiment) -> list[str]:
         keys.append("algorithm.burn_in")
     if not experiment.policy.image_encoder:
         keys.append("policy.image_size")
+    if not experiment.evaluation.every_steps:
+        keys.append("evaluation.episodes")
     return keys
 
 
@@ -47,7 +48,7 @@ def _default_of(experiment: Experiment, key: str) -> Any:
 
 
 def value_at(experiment: Experiment, key: str) -> Any:
-    value: Any = experiment
+    value: Any = experiment.model_dump(include={key.partition(".")[0]})
     for part in key.split("."):
-        value = value[part] if isinstance(value, dict) else getattr(value, part)
-    return value.model_dump() if isinstance(value, Section) else value
+        value = value[part]
+    return value

@@ -8,7 +8,7 @@ from typing import Any
 
 from helm_rllib.config.exploration_paper import exploration_paper_experiment, exploration_paper_summaries
 from helm_rllib.config.memory_paper import memory_paper_experiment, memory_paper_summaries
-from helm_rllib.config.modules import look_beside
+from helm_rllib.config.modules import look_beside, moved_with
 from helm_rllib.config.overrides import apply_overrides, flatten
 from helm_rllib.config.schema import MODEL_KEYS, Experiment
 from helm_rllib.config.validation import validate_experiment
@@ -16,8 +16,9 @@ from helm_rllib.config.yaml_reader import Document, read_file, to_yaml
 from helm_rllib.errors import UserError, suggestion
 
 _PACKAGED = Path(__file__).parents[1] / "experiments"
+_FOLDER_KEYS = (*MODEL_KEYS, ("exploration", "source_run"))
 
-ExperimentLike = Experiment | str | os.PathLike[str]
+ExperimentLike = Experiment | Mapping[str, Any] | str | os.PathLike[str]
 
 
 class _PaperTask(Document):
@@ -31,7 +32,7 @@ def _paper_task(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def load_experiment(experiment: ExperimentLike, overrides: Mapping[str, Any] | None = None) -> Experiment:
-    """Read a YAML file or a packaged experiment, and apply dotted overrides such as {"memory.length": 32}.
+    """Read a YAML file, a packaged name or a dict, and apply dotted overrides such as {"memory.length": 32}.
 
     Raises:
         ValueError: with the cause and the fix, if the experiment is not valid.
@@ -43,6 +44,8 @@ def read_experiment(experiment: ExperimentLike, folder: Path = Path()) -> Docume
     """The experiment as it was written. A relative file name starts from `folder`."""
     if isinstance(experiment, Experiment):
         return Document(experiment.model_dump(), "the experiment")
+    if isinstance(experiment, Mapping):
+        return Document(dict(experiment), "the experiment")
     name = os.fspath(experiment)
     if name in memory_paper_summaries() | exploration_paper_summaries() and not os.path.isfile(folder / name):
         return _PaperTask(_paper_task(name, {}), name)
@@ -81,7 +84,19 @@ def saved_experiment(path: Path) -> Experiment:
     document = read_file(path)
     if not isinstance(document.data, dict):
         raise UserError(f"{path} holds no `key: value` lines; restore it from a copy")
-    return validate_experiment(anchor_model_folders(document.data, path.parent), document.where, imports=False)
+    experiment = validate_experiment(anchor_model_folders(document.data, path.parent), document.where, imports=False)
+    return with_moved_folders(experiment, path.parent)
+
+
+def with_moved_folders(experiment: Experiment, run: Path) -> Experiment:
+    """With the folders of models and runs that have moved together with the folder `run`."""
+    for name, key in _FOLDER_KEYS:
+        section = getattr(experiment, name)
+        text = getattr(section, key, None) or ""
+        if os.path.isabs(plain := text.removeprefix("random:")):
+            moved = section.model_copy(update={key: text.removesuffix(plain) + str(moved_with(run, Path(plain)))})
+            experiment = experiment.model_copy(update={name: moved})
+    return experiment
 
 
 def experiment_yaml(experiment: Experiment) -> str:
@@ -120,7 +135,7 @@ def anchor_model_folders(data: Mapping[str, Any], folder: Path) -> dict[str, Any
         return name.strip().removesuffix(plain) + str(path.resolve()) if os.path.isdir(path) else name
 
     result = dict(data)
-    for section, key in (*MODEL_KEYS, ("exploration", "source_run")):
+    for section, key in _FOLDER_KEYS:
         if (dotted := f"{section}.{key}") in result:
             result[dotted] = anchored(result[dotted])
         if isinstance(result.get(section), dict) and key in result[section]:

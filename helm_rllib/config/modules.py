@@ -53,3 +53,20 @@ def module_folder(name: str) -> str | None:
     """What `look_in` needs in order to find that module again."""
     path = module_path(name)
     return str(path.parent) if path else None
+
+
+def moved_with(run: Path, path: Path) -> Path:
+    """`path`, or if it is gone, the longest end of it that lies in a folder above `run`: its project was renamed."""
+    if os.path.exists(path):
+        return path
+    ends = (Path(*path.parts[start:]) for start in range(1, len(path.parts)))
+    return next((above / end for end in ends for above in run.resolve().parents if os.path.exists(above / end)), path)
+
+
+def moved_module_folder(run: Path, name: str, folder: str | None) -> str | None:
+    """Where the module of `my_module:Name` lies now, which a run had found in `folder`."""
+    if folder is None or os.path.exists(folder):
+        return folder
+    top = name.rpartition(":")[0].partition(".")[0]
+    places = (moved_with(run, Path(folder, file)) for file in (f"{top}.py", top))
+    return next((str(place.parent) for place in places if place.exists()), folder)

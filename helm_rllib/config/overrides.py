@@ -10,7 +10,7 @@ from helm_rllib.errors import UserError
 
 # What a section keeps when its method changes. Tuning does not carry over: P2's bonus scales span 3e-7 to 0.1.
 _KEPT_ACROSS_METHODS = ("image_encoder", "text_encoder", "language_model", "image_size", "length")
-_FREE_FORM = ("env.kwargs", "resources.pool.node_resources")
+_FREE_FORM = ("env.kwargs", "env.reset_options", "resources.pool.node_resources")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """The experiment schema. A method's defaults are its paper's; `docs/keys.md` is made of the docstrings."""
 
-import json
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
 
 from helm_rllib.config.algorithms import AlgorithmSettings, IMPALASettings, PPOSettings, R2D2Settings
+from helm_rllib.config.env import EnvSettings
 from helm_rllib.config.exploration import ExplorationSettings
 from helm_rllib.config.fields import (
     EMPTY_IS_A_MAPPING,
@@ -22,14 +22,6 @@ from helm_rllib.config.fields import (
 from helm_rllib.config.memory import BagSettings, CoreSettings, FrozenMemorySettings, MemorySettings
 from helm_rllib.config.plug_ins import Role, is_plug_in
 from helm_rllib.config.values import Count, Number, one_of, parse_number
-
-
-def _plain_json(value: dict[str, Any]) -> dict[str, Any]:
-    try:
-        plain: dict[str, Any] = json.loads(json.dumps(value))
-    except TypeError:
-        raise ValueError("it may hold only numbers, text, booleans, lists and mappings") from None
-    return plain
 
 
 def _gpu_share(value: Any) -> Any:
@@ -48,41 +40,16 @@ def _custom_resources(resources: dict[str, float]) -> dict[str, float]:
     return resources
 
 
-def _rising_pair(value: Any) -> Any:
-    if value is None:
-        return None
-    if not isinstance(value, list | tuple) or len(value) != 2 or parse_number(value[0]) >= parse_number(value[1]):
-        raise ValueError("it must be [low, high], with low below high")
-    return [parse_number(number) for number in value]
-
-
 CustomResources = Annotated[dict[Text, Number], EMPTY_IS_A_MAPPING, AfterValidator(_custom_resources)]
 GpuShare = Annotated[Literal["auto"] | float, BeforeValidator(_gpu_share)]
 PrecisionName = Annotated[str, one_of("float32", "bfloat16", "float16", "int8")]
-
-
-class EnvSettings(Section):
-    id: Text
-    """A gymnasium id, or `my_module:MyEnv-v0`."""
-    kwargs: Annotated[AnyMapping, AfterValidator(_plain_json)] = Field(default_factory=dict)
-    """Passed to the env's constructor as written, so a number in quotes stays text."""
-    action_repeat: Annotated[Positive, Field(le=1000)] = 1
-    """Rewards are summed over the repeat. Stock MiniWorld tasks draw only its last frame."""
-    max_episode_steps: Positive | None = None
-    """A time limit in agent steps, on top of the env's own."""
-    has_success: bool | None = None
-    """Whether there is a [success rate](experiments.md#success). If unset, the episodes decide."""
-    return_range: Annotated[list[float] | None, BeforeValidator(_rising_pair)] = None
-    """`[low, high]`. It adds `normalised_return` = (return - low) / (high - low), unclipped."""
-    noisy_tv_action: Annotated[Count, Field(ge=0)] | None = None
-    """The action that shows [static](exploration.md#the-noisy-tv)."""
 
 
 class PolicySettings(Section):
     encoder: Annotated[str, one_of_or_a_class(*ENCODERS, "none")] = "small_cnn"
     """The trainable network for images, or [your own](extending.md#an-encoder). `small_cnn` is 32-64-256 with
     LayerNorm, `helm_cnn` (64-128-1024) and `helm_small_cnn` (16-32-256) are P1's, and `resnet` is P2's. With `none`
-    the policy sees no pixels."""
+    the policy sees no pixels. Without an image, an encoder of your own gets the vector."""
     encoder_settings: AnyMapping = Field(default_factory=dict)
     """The settings of an encoder of your own."""
     image_encoder: Text | None = None
@@ -160,6 +127,13 @@ class CheckpointsSettings(Section):
     """How many of the newest stay."""
 
 
+class EvaluationSettings(Section):
+    every_steps: Positive | None = None
+    """[Evaluate during training](analysis.md#evaluating) after so many env steps, and at the end."""
+    episodes: Annotated[Positive, Field(le=1_000_000)] = 50
+    """Fresh episodes in each of those evaluations."""
+
+
 class LoggingSettings(Section):
     wandb_project: Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^/\\#?%:]*$")] | None = None
     """Also log to Weights & Biases. It needs `pip install wandb`, and follows the `WANDB_*` variables."""
@@ -180,6 +154,7 @@ class Experiment(Section):
     exploration: SerializeAsAny[ExplorationSettings] = ExplorationSettings()
     resources: ResourcesSettings = ResourcesSettings()
     precision: PrecisionSettings = PrecisionSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
     checkpoints: CheckpointsSettings = CheckpointsSettings()
     logging: LoggingSettings = LoggingSettings()
 
@@ -197,7 +172,7 @@ class Experiment(Section):
     @model_validator(mode="after")
     def _the_policy_has_an_input(self) -> Self:
         has_history = isinstance(self.memory, BagSettings | FrozenMemorySettings)
-        if self.policy.encoder == "none" and not (self.policy.image_encoder or has_history):
+        if self.policy.encoder == "none" and not (self.policy.image_encoder or has_history or self.env.inputs):
             raise ValueError("with policy.encoder none the policy sees nothing; set policy.image_encoder")
         return self
 

@@ -1,7 +1,7 @@
 """From plain data to an `Experiment`, with errors in the user's terms."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -152,7 +152,7 @@ def validate(model: type[BaseModel], data: Any, prefix: str, locate: Locate) -> 
     if kind in ("extra_forbidden", "invalid_key"):
         owner: Any = model
         for part in parts[:-1]:
-            owner = owner.model_fields[part].annotation
+            owner = get_args(owner)[0] if part.isdigit() else owner.model_fields[part].annotation
         message = _unknown_key(key.removesuffix(parts[-1]), parts[-1], list(owner.model_fields))
     elif kind == "missing":
         message = f"{key} is missing; add it" + _EXAMPLES.get(key, "")

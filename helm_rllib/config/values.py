@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Annotated, Any
@@ -11,7 +12,8 @@ from pydantic import BeforeValidator
 
 from helm_rllib.errors import UserError, suggestion
 
-_NUMBER = re.compile(r"([-+]?(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d{1,3})?) ?([kKMB]?)")
+DECIMAL = r"(?:\d[\d_]*+(?:\.[\d_]*+)?|\.\d[\d_]*+)"
+_NUMBER = re.compile(rf"([-+]?{DECIMAL}(?:[eE][-+]?\d{{1,3}})?) ?([kKMB]?)")
 _MULTIPLIERS = {"": 1, "k": 10**3, "K": 10**3, "M": 10**6, "B": 10**9}
 COMMA_ADVICE = "write decimals with a point (0.99) and thousands with an underscore (400_000)"
 
@@ -31,7 +33,7 @@ def _decimal(value: Any) -> Decimal:
         if not math.isfinite(value):
             raise ValueError("it must be finite")
         return Decimal(repr(float(value)))
-    if re.search(r"\d,\s*\d", value):
+    if re.search(r"\d,\s*+\d", value):
         raise ValueError(f"it has a comma; {COMMA_ADVICE}")
     match = _NUMBER.fullmatch(value.strip())
     if not match:
@@ -54,6 +56,32 @@ def parse_count(value: Any) -> int:
     if number != number.to_integral_value():
         raise ValueError("it must be a whole number")
     return int(number)
+
+
+def as_written(value: Any) -> Any:
+    """Plain data that comes back the same from a run's YAML. `1e3` is a whole number, as it has no point."""
+    if isinstance(value, WrittenFloat) and "." not in value.text and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    if isinstance(value, Mapping):
+        return {as_written(key): as_written(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return (tuple if isinstance(value, tuple) else list)(map(as_written, value))
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, Real):
+        return value if isinstance(value, bool) else int(value) if isinstance(value, Integral) else float(value)
+    if value is not None:
+        raise ValueError("it may hold only numbers, text, booleans, lists, tuples and mappings")
+    return None
+
+
+def canonical(value: Any) -> str:
+    """A text that is equal for equal settings. JSON would confuse 1 and "1" as keys, and cannot sort such keys."""
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(sorted(f"{key!r}: {canonical(each)}" for key, each in value.items())) + "}"
+    if isinstance(value, list | tuple):
+        return ("({})" if isinstance(value, tuple) else "[{}]").format(", ".join(map(canonical, value)))
+    return repr(value)
 
 
 def match_name(value: Any, choices: tuple[str, ...]) -> str:

@@ -1,7 +1,7 @@
 """YAML as editors save it, read within fixed limits and without YAML 1.1's surprises (010 = 8, 1:30 = 90)."""
 
-import codecs
 import itertools
+import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,20 +9,17 @@ from typing import Any
 
 import yaml
 
-from helm_rllib.config.values import COMMA_ADVICE, WrittenFloat
+from helm_rllib.config.values import COMMA_ADVICE, DECIMAL, WrittenFloat
 from helm_rllib.errors import UserError
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 20_000  # after aliases are expanded
+MAX_CHARACTERS = 4_000_000  # likewise
+MAX_DIGITS = 1000
 
 _TAG = "tag:yaml.org,2002:"
-_BOMS = [  # UTF-32 comes first, since its little-endian mark starts with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_TAB_BEFORE_A_COMMENT = re.compile(r"\t[ \t]*(?=#)")
 
 
 @dataclass(frozen=True)
@@ -36,17 +33,30 @@ class Document:
 
 
 class _Loader(yaml.SafeLoader):
+    def scan_to_next_token(self) -> None:
+        """YAML allows a tab before a comment, and PyYAML 6 does not."""
+        super().scan_to_next_token()
+        while blanks := _TAB_BEFORE_A_COMMENT.match(self.buffer, self.pointer):
+            self.forward(len(blanks[0]))
+            super().scan_to_next_token()
+
     def construct_decimal_int(self, node: yaml.ScalarNode) -> int:
-        return int(node.value.replace("_", ""))
+        return int(str(self.construct_scalar(node)).replace("_", ""))
 
     def construct_written_float(self, node: yaml.ScalarNode) -> float:
-        number = WrittenFloat(node.value.replace("_", ""))
+        number = WrittenFloat(self.construct_yaml_float(node))
         number.text = node.value
         return number
+
+    def construct_tuple(self, node: yaml.SequenceNode) -> tuple[Any, ...]:
+        return tuple(self.construct_sequence(node, deep=True))
 
 
 class _Dumper(yaml.SafeDumper):
     """Quotes every text that `_Loader` would read as a number."""
+
+    def represent_tuple(self, items: tuple[Any, ...]) -> yaml.Node:
+        return self.represent_sequence(_TAG + "python/tuple", items, flow_style=True)
 
 
 _Loader.yaml_implicit_resolvers = {
@@ -55,9 +65,10 @@ _Loader.yaml_implicit_resolvers = {
 }
 for _side in (_Loader, _Dumper):
     _side.add_implicit_resolver(_TAG + "int", re.compile(r"[-+]?\d[\d_]{0,99}$"), "-+0123456789")
-    _side.add_implicit_resolver(
-        _TAG + "float", re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d[\d_]*)([eE][-+]?\d+)?$"), "-+.0123456789"
-    )
+    _side.add_implicit_resolver(_TAG + "float", re.compile(rf"[-+]?{DECIMAL}([eE][-+]?\d+)?$"), "-+.0123456789")
+_Loader.add_implicit_resolver(_TAG + "float", re.compile(r"[-+]?\.(inf|Inf|INF)$|\.(nan|NaN|NAN)$"), "-+.")
+_Dumper.add_representer(tuple, _Dumper.represent_tuple)
+_Loader.add_constructor(_TAG + "python/tuple", _Loader.construct_tuple)
 _Loader.add_constructor(_TAG + "int", _Loader.construct_decimal_int)
 _Loader.add_constructor(_TAG + "float", _Loader.construct_written_float)
 
@@ -74,34 +85,31 @@ def read_file(path: Path) -> Document:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES // 1024} KiB; is it the right file?")
-    return read_text(_decode(raw), str(path))
-
-
-def _decode(raw: bytes) -> str:
-    """Bytes of another encoding become U+FFFD, which is harmless in a comment and refused in a value."""
-    encoding = next((name for bom, name in _BOMS if raw.startswith(bom)), None)
-    if encoding is None and b"\0" in raw[:2]:
-        encoding = "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    return raw.decode(encoding or "utf-8-sig", errors="replace")
+    # YAML and JSON share their rule for encodings. A byte of another is harmless in a comment, and refused in a value.
+    return read_text(raw.decode(json.detect_encoding(raw), errors="replace"), str(path))
 
 
 def read_text(text: str, source: str) -> Document:
-    text = re.sub(r"[ \t]+$", "", text.replace("\r\n", "\n").replace("\r", "\n"), flags=re.MULTILINE)
-    lines: dict[str, int] = {}
+    text = "\n".join(line.rstrip(" \t") for line in re.split(r"\r\n?|\n", text))  # PyYAML refuses a trailing tab
     try:
-        _check_limits(text, source)
         loader = _Loader(text)
         root = loader.get_single_node()
         if root is None:
             return Document(None, source)
+        _check_size(root, source)
+        lines: dict[str, int] = {}
         _check_node(root, "", lines, source)
         return Document(loader.construct_document(root), source, lines)
+    except RecursionError:
+        raise _too_deep(source) from None
     except yaml.MarkedYAMLError as error:
         raise UserError(_syntax_message(error, text, source)) from None
+    except yaml.YAMLError as error:
+        raise UserError(f"{source} is not YAML text ({str(error).splitlines()[0]}); save it as UTF-8") from None
     except UserError:
         raise
-    except (yaml.YAMLError, ValueError) as error:
-        raise UserError(f"{source} is not YAML text ({str(error).splitlines()[0]}); save it as UTF-8") from None
+    except (ValueError, LookupError, AttributeError) as error:
+        raise UserError(f"{source} has a value that does not fit its !!tag ({error!r:.80}); remove the tag") from None
 
 
 def _syntax_message(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
@@ -116,32 +124,31 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
     return f"{source}, line {number + 1}: {problem}; check the indentation, colons and brackets near {line[:60]!r}"
 
 
-def _check_limits(text: str, source: str) -> None:
-    """Count values and depth on the event stream, before anything recursive or exponential is built."""
-    anchored: dict[str | None, tuple[int, int]] = {}  # anchor -> (values, height)
-    open_nodes: list[list[Any]] = []  # [anchor, values before it, deepest level within it]
-    values = 0
-    for event in yaml.parse(text, _Loader):
-        depth = len(open_nodes)
-        if isinstance(event, yaml.AliasEvent):
-            if any(anchor == event.anchor for anchor, _, _ in open_nodes):
-                raise UserError(f"{source}: the alias *{event.anchor} contains itself; write the value out")
-            size, height = anchored.get(event.anchor, (1, 0))
-            values, depth = values + size, depth + height
-        elif isinstance(event, yaml.ScalarEvent):
-            values += 1
-        elif isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append([event.anchor, values, 0])
-            values, depth = values + 1, depth + 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before, depth = open_nodes.pop()
-            anchored[anchor] = (values - before, depth - len(open_nodes))
-        if open_nodes:
-            open_nodes[-1][2] = max(open_nodes[-1][2], depth)
-        if depth > MAX_DEPTH:
-            raise UserError(f"{source} nests deeper than the limit of {MAX_DEPTH} levels; flatten it")
-        if values > MAX_VALUES:
-            raise UserError(f"{source} has more than the limit of {MAX_VALUES} values, aliases expanded; shorten it")
+def _too_deep(source: str) -> UserError:
+    return UserError(f"{source} nests deeper than the limit of {MAX_DEPTH} levels, or contains itself; flatten it")
+
+
+def _children(node: yaml.Node) -> list[yaml.Node]:
+    if isinstance(node, yaml.MappingNode):
+        return [part for pair in node.value for part in pair]
+    return node.value if isinstance(node, yaml.SequenceNode) else []
+
+
+def _check_size(root: yaml.Node, source: str) -> None:
+    """The parser shares an alias's node, and all that reads the data would expand it."""
+    waiting = [(root, 1)]
+    characters = 0
+    for node, depth in waiting:  # the list grows
+        if isinstance(node, yaml.ScalarNode):
+            characters += len(node.value)
+        elif depth > MAX_DEPTH:
+            raise _too_deep(source)
+        waiting += [(child, depth + 1) for child in _children(node)]
+        if len(waiting) > MAX_VALUES or characters > MAX_CHARACTERS:
+            raise UserError(
+                f"{source} has more than the limit of {MAX_VALUES} values or {MAX_CHARACTERS:,} characters, aliases "
+                "expanded; shorten it"
+            )
 
 
 def _check_node(node: yaml.Node, path: str, lines: dict[str, int], source: str) -> None:
@@ -152,8 +159,10 @@ def _check_node(node: yaml.Node, path: str, lines: dict[str, int], source: str) 
             raise UserError(f"{where}: this text is not valid UTF-8; save the file as UTF-8")
         if node.style is None and "\xa0" in node.value:
             raise UserError(f"{where}: {node.value!r} has a no-break space; type an ordinary space")
+        if _is_number(node) and len(node.value) > MAX_DIGITS:
+            raise UserError(f"{where}: a number has more than the limit of {MAX_DIGITS} digits; shorten it")
         return
-    children = node.value if isinstance(node, yaml.SequenceNode) else [part for pair in node.value for part in pair]
+    children = _children(node)
     _check_commas(node, children, where)
     if isinstance(node, yaml.SequenceNode):
         for child in children:
@@ -187,4 +196,4 @@ def _check_commas(node: yaml.Node, children: list[yaml.Node], where: str) -> Non
 
 
 def _is_number(node: yaml.Node) -> bool:
-    return node.tag in (_TAG + "int", _TAG + "float")
+    return isinstance(node, yaml.ScalarNode) and node.tag in (_TAG + "int", _TAG + "float")

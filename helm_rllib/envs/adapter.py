@@ -1,84 +1,66 @@
-"""One interface for every task: a Dict of `image` and `goal`, and actions counted from 0."""
+"""One interface for every task: a Dict of images, a goal and vectors, and actions counted from 0."""
 
+import copy
 import math
-from collections.abc import Mapping
-from typing import Any, SupportsFloat, cast
+from collections.abc import Iterator
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 
-from helm_rllib.envs.minigrid.pixels import MiniGridPixels, has_symbolic_view
-from helm_rllib.envs.miniworld.opengl import import_miniworld
-from helm_rllib.envs.miniworld.scenes import OwnScene, constructing, is_miniworld, is_stock_miniworld, lean_kwargs
-from helm_rllib.envs.spaces import count_actions, image_reader, observation_keys
+from helm_rllib.config.env import EnvSettings
+from helm_rllib.envs.actions import counted_from_zero, own_action
+from helm_rllib.envs.miniworld.scenes import OwnScene
+from helm_rllib.envs.observations import Observations
 from helm_rllib.errors import UserError
 
 
-class AnyText(gym.spaces.Text):
-    """Text of any length and alphabet."""
-
-    def __init__(self) -> None:
-        super().__init__(max_length=1024, min_length=0)
-
-    def contains(self, x: Any) -> bool:
-        return isinstance(x, str)
+def layers(env: gym.Env) -> Iterator[gym.Env]:
+    """The wrappers, the outermost first, and then the env."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+    yield env
 
 
 class Adapter(gym.Wrapper):
-    def __init__(self, env: gym.Env, env_id: str, action_repeat: int) -> None:
+    def __init__(self, env: gym.Env, settings: EnvSettings) -> None:
         super().__init__(env)
-        self._env_id, self._action_repeat = env_id, action_repeat
-        self._image_key, self._goal_key = observation_keys(env_id, env.observation_space)
-        self.action_space = gym.spaces.Discrete(count_actions(env_id, env.action_space))
-        self._first_action = int(cast(gym.spaces.Discrete, env.action_space).start)
-        image_space: Any = self._image_of(env.observation_space)
-        self._read_image = cast(Any, image_reader(image_space))
-        image = gym.spaces.Box(0, 255, self._read_image(image_space.low).shape, np.uint8)
-        goal: dict[str, gym.Space] = {} if self._goal_key is None else {"goal": AnyText()}
-        self.observation_space = gym.spaces.Dict({"image": image, **goal})
+        self._settings = settings
+        is_stack = any(isinstance(layer, gym.wrappers.FrameStackObservation) for layer in layers(env))
+        self.observations = Observations(settings.id, env.observation_space, settings.inputs, is_stack)
+        self.observation_space = self.observations.space
+        self._own_actions = env.action_space
+        self.action_space = counted_from_zero(settings.id, env.action_space)
+        self.own_rewards: list[float] = []  # of the env's steps within the last one of the agent's
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        if self._settings.reset_options:
+            options = copy.deepcopy(self._settings.reset_options) | (options or {})
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._observe(observation), info
+        return self.observations(observation), info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        total = 0.0
-        for left in reversed(range(self._action_repeat)):
+        self.own_rewards = []
+        for left in reversed(range(self._settings.action_repeat)):
             if isinstance(self.env, OwnScene):
                 self.env.skip_frames(left > 0)
-            observation, reward, terminated, truncated, info = self.env.step(self._first_action + int(action))
-            total += float(reward)
+            observation, reward, terminated, truncated, info = self.env.step(own_action(self._own_actions, action))
+            self.own_rewards.append(self._number(reward))
             if terminated or truncated:
                 break
-        if not math.isfinite(total):
-            raise UserError(f"{self._env_id} gave the reward {total}; rewards must be finite")
-        if terminated and "is_success" not in info:
-            info = {**info, "is_success": float(reward) > 0}
-        return self._observe(observation), total, bool(terminated), bool(truncated), info
+        return self.observations(observation), sum(self.own_rewards), bool(terminated), bool(truncated), info
 
     def leave_out_captions(self) -> None:
-        """Where they take time."""
+        """Where they take time, and no wrapper of the user's may read them."""
         if isinstance(self.env, OwnScene):
             self.env.leave_out_captions()
 
-    def _image_of(self, whole: Any) -> Any:
-        return whole if self._image_key is None else whole[self._image_key]
-
-    def _observe(self, observation: Any) -> dict[str, Any]:
-        goal = {} if self._goal_key is None else {"goal": str(observation[self._goal_key])}
-        return {"image": self._read_image(self._image_of(observation)), **goal}
-
-
-def adapt(spec: EnvSpec, kwargs: Mapping[str, Any], action_repeat: int, max_episode_steps: int | None) -> gym.Env:
-    if is_stock_miniworld(spec):  # the registration may come from another process
-        import_miniworld()
-    try:
-        with constructing():
-            env = gym.make(spec, disable_env_checker=True, **lean_kwargs(spec, dict(kwargs)))
-    except Exception as error:  # the user's constructor may raise anything
-        cause = f"{type(error).__name__}: {str(error).partition(' was raised from the environment creator')[0]}"
-        raise UserError(f"cannot make {spec.id} with env.kwargs {dict(kwargs)}: {cause}") from error
-    env = OwnScene(env) if is_miniworld(env) else env
-    env = Adapter(MiniGridPixels(env) if has_symbolic_view(env) else env, spec.id, action_repeat)
-    return env if max_episode_steps is None else gym.wrappers.TimeLimit(env, max_episode_steps)
+    def _number(self, reward: Any) -> float:
+        try:
+            number = float(reward.item() if isinstance(reward, np.ndarray) else reward)
+        except (TypeError, ValueError):
+            number = math.nan
+        if not math.isfinite(number):
+            raise UserError(f"{self._settings.id} gave the reward {reward!s:.60}; rewards must be finite numbers")
+        return number

@@ -1,54 +1,74 @@
 """How episodes ended, and their averages."""
 
-import math
-from collections.abc import Mapping, Sequence
-from numbers import Real
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from helm_rllib.config.env import EnvSettings
+from helm_rllib.config.metric_names import count_name
+
+WINDOW_EPISODES = 100  # that a row of training's metrics averages
+GUESSED = "Success is guessed: the env gives no verdict, so an episode counts if its last step pays above 0."
+
+# What an episode shows of the meaning of success: the env gave a verdict; it is of a suite that pays only at its
+# goal; a step before the last paid above 0; the last alone did; or nothing. `env.has_success: false` rules it out.
+Evidence = Literal["verdict", "goal", "paid early", "paid last", "none", "ruled out"]
 
 
 class Outcome(NamedTuple):
     task_return: float
     length: int
-    success: bool | None  # None: a time limit ended it, and the env gave no verdict
-    coverage: float | None = None
-    objects_held: float | None = None
-    objects_looked_at: float | None = None
+    success: bool  # the verdict or else the guess; `success_rule` says whether it means anything
+    evidence: Evidence
+    terminated: bool
+    metrics: Mapping[str, float]
 
 
-COUNTS = Outcome._fields[3:]
-METRICS = ("task_return", "normalised_return", "success_rate", *COUNTS)
-WINDOW_EPISODES = 100  # that a row of training's metrics averages
+class SuccessRule(NamedTuple):
+    applies: bool | None  # None: it may yet, once an episode has paid or has a verdict
+    is_guessed: bool = False
+
+    def of(self, outcome: Outcome) -> bool | None:
+        """Where the env gives verdicts, an episode without one has failed."""
+        return outcome.success and (self.is_guessed or outcome.evidence == "verdict") if self.applies else None
 
 
-def last_words(last_info: Mapping[str, Any]) -> dict[str, Any]:
-    """What an outcome needs of an episode's last `info`."""
-    counts = {name: last_info[name] for name in COUNTS if isinstance(last_info.get(name), Real)}
-    verdict = {} if last_info.get("is_success") is None else {"is_success": bool(last_info["is_success"])}
-    return verdict | {name: float(count) for name, count in counts.items() if math.isfinite(count)}
+def evidence_in(outcomes: Iterable[Outcome]) -> set[str]:
+    return {outcome.evidence for outcome in outcomes}
 
 
-def outcome_of(task_return: float, length: int, last_info: Mapping[str, Any]) -> Outcome:
-    words = last_words(last_info)
-    return Outcome(float(task_return), length, words.pop("is_success", None), **words)
+def success_rule(settings: EnvSettings, evidence: Collection[str]) -> SuccessRule:
+    """From the evidence of all episodes so far."""
+    if settings.has_success is False:
+        return SuccessRule(False)
+    if "verdict" in evidence or settings.success_key:
+        return SuccessRule("verdict" in evidence or settings.has_success)
+    if settings.has_success or "goal" in evidence:
+        return SuccessRule(True, is_guessed=True)
+    if "paid early" in evidence:
+        return SuccessRule(False)
+    return SuccessRule(True, is_guessed=True) if "paid last" in evidence else SuccessRule(None)
 
 
-def summarise(
-    outcomes: Sequence[Outcome], has_success: bool | None, return_range: Sequence[float] | None = None
-) -> dict[str, float | None]:
-    """Means over episodes. With `has_success` None, there is a success rate if any episode has a verdict."""
-    if has_success is None:
-        has_success = any(outcome.success is not None for outcome in outcomes)
+def summarise(outcomes: Sequence[Outcome], settings: EnvSettings, earlier: Collection[str] = ()) -> dict[str, Any]:
+    """Means over episodes. `earlier` is the evidence of other episodes of the task."""
+    rule = success_rule(settings, {*earlier, *evidence_in(outcomes)})
     task_return = fmean(outcome.task_return for outcome in outcomes) if outcomes else None
-    counts = {name: [count for each in outcomes if (count := getattr(each, name)) is not None] for name in COUNTS}
-    normalised = {}
-    if return_range:
-        low, high = return_range
-        normalised["normalised_return"] = None if task_return is None else (task_return - low) / (high - low)
-    return {
-        "task_return": task_return,
-        **normalised,
-        "success_rate": fmean(bool(outcome.success) for outcome in outcomes) if outcomes and has_success else None,
-        "episode_length": fmean(outcome.length for outcome in outcomes) if outcomes else None,
-        **{name: fmean(values) for name, values in counts.items() if values},
-    }
+    means: dict[str, Any] = {"task_return": task_return}
+    if settings.return_range:
+        low, high = settings.return_range
+        means["normalised_return"] = None if task_return is None else (task_return - low) / (high - low)
+    means["success_rate"] = fmean(bool(rule.of(each)) for each in outcomes) if outcomes and rule.applies else None
+    means["has_success"] = rule.applies
+    means["success_is_guessed"] = rule.is_guessed
+    means["episode_length"] = fmean(outcome.length for outcome in outcomes) if outcomes else None
+    for name in metric_names(outcomes):
+        values = [outcome.metrics[name] for outcome in outcomes if name in outcome.metrics]
+        means[name] = fmean(values)
+        if len(values) < len(outcomes):
+            means[count_name(name)] = len(values)
+    return means
+
+
+def metric_names(outcomes: Iterable[Outcome]) -> list[str]:
+    return list(dict.fromkeys(name for outcome in outcomes for name in outcome.metrics))

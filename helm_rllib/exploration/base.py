@@ -12,7 +12,8 @@ from helm_rllib.config.exploration import StridedBonusSettings, WithNetworks
 from helm_rllib.exploration.normalisers import Normaliser, Rolling
 from helm_rllib.exploration.transitions import Transitions
 from helm_rllib.faults import fault
-from helm_rllib.networks.encoder import Encoder, build_encoder
+from helm_rllib.networks.encoder import Encoder
+from helm_rllib.networks.vectors import build_frame_encoder
 from helm_rllib.specs import TaskSpec
 
 Arrays = Mapping[str, np.ndarray]
@@ -32,8 +33,8 @@ class Step:
 
     @property
     def frames(self) -> Tensor:
-        """The entry that `Transitions.frames` holds too."""
-        return self.observation["image"]
+        """The entry that `Transitions.frames` holds too: the image, or without one the vector."""
+        return self.observation["image" if "image" in self.observation else "vector"]
 
 
 Scorer = Callable[[Step], np.ndarray]
@@ -120,4 +121,4 @@ class Bonus(nn.Module):
 
 def frame_encoder(settings: WithNetworks, task: TaskSpec) -> Encoder:
     """A new network for the frames, of the kind that `exploration.encoder` names."""
-    return build_encoder(settings.encoder, settings.encoder_settings, task.frame)
+    return build_frame_encoder(settings.encoder, settings.encoder_settings, task.frame)

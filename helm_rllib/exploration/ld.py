@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from helm_rllib.config.exploration import LDSettings, ShuffledLDSettings
+from helm_rllib.errors import UserError
 from helm_rllib.exploration.base import frame_encoder
 from helm_rllib.exploration.rnd import ErrorBonus
 from helm_rllib.exploration.transitions import Transitions
@@ -14,6 +15,7 @@ from helm_rllib.networks.words import WordEmbedding
 from helm_rllib.specs import TaskSpec
 
 WORD_CLASSES = 4093  # what LD predicts is a word's hash modulo this; class 0 ends the caption
+MAX_CAPTION_WORDS = 256  # each word of each step has a logit for every class
 _DECODER_WIDTH = 128
 
 
@@ -32,6 +34,8 @@ class Captioner(nn.Module):
         self.output = nn.Linear(_DECODER_WIDTH, 1 + WORD_CLASSES)
 
     def forward(self, steps: Transitions) -> Tensor:
+        if (words := steps.captions.shape[1] - 1) > MAX_CAPTION_WORDS:
+            raise UserError(f"a caption has {words:,} words, and the limit of ld is {MAX_CAPTION_WORDS}; shorten it")
         pairs, place = torch.stack([steps.after, steps.caption], dim=1).unique(dim=0, return_inverse=True)
         codes = steps.captions[pairs[:, 1]]
         lengths = (codes > 0).sum(dim=1, keepdim=True) + 1

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from helm_rllib.config.exploration import NGUSettings, PositionNGUSettings, VisualNGUSettings
+from helm_rllib.errors import UserError
 from helm_rllib.exploration.base import Arrays, Bonus, EarlierRun, Nearest, Scorer, Step, Total, Trained, frame_encoder
 from helm_rllib.exploration.episodic_memory import EpisodicMemory, OneHotMemory
 from helm_rllib.exploration.inverse_dynamics import InverseDynamics
@@ -181,8 +182,13 @@ class PositionNGU(NGU):
     def __init__(self, settings: PositionNGUSettings, task: TaskSpec) -> None:
         super().__init__(settings, task)
         self.is_one_hot = settings.representation == "discrete"
+        self._sizes: set[int] = set()
 
     def embed(self, step: Step) -> Sequence[np.ndarray]:
+        self._sizes.update(map(len, step.info))
+        if len(self._sizes) > 1:
+            sizes = " and ".join(map(str, sorted(self._sizes)))
+            raise UserError(f'info["position"] has had {sizes} numbers; it must have as many at every step')
         return [bin_of(position, self.settings.bin_size) for position in step.info] if self.is_one_hot else step.info
 
 

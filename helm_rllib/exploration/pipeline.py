@@ -1,7 +1,7 @@
 """Running a bonus. Runners, learners, the inspector and the check of a plug-in all go through here."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -104,6 +104,8 @@ def score_pieces(bonus: Bonus, normaliser: Normaliser, pieces: Sequence[Piece], 
     ages = np.concatenate([piece.age + 1 + np.arange(len(piece.actions)) for piece in pieces])
     recorded = [piece.records for piece in pieces if piece.records is not None]
     records = torch.as_tensor(np.concatenate(recorded), device=device) if recorded else None
+    if bonus.task.actions.is_bounded:  # as the env got them
+        pieces = [replace(piece, actions=piece.actions.clip(-1, 1)) for piece in pieces]
     bonus.eval()
     with blaming(bonus, "score"):
         steps = bonus.relabelled(transitions_of(pieces, device)) if bonus.needs_steps() else None

@@ -55,7 +55,7 @@ class VisualDistillation(_Distillation):
 
     def _whitened(self, frames: Tensor) -> Tensor:
         x = self.pixels.standardise(frames.float()).clamp_(-_WHITENED_LIMIT, _WHITENED_LIMIT)
-        if isinstance(self.predictor[0], ImageNetwork):
+        if frames.is_floating_point() or isinstance(self.predictor[0], ImageNetwork):
             return x
         return ((x / _WHITENED_LIMIT + 1) * 127.5).round().byte()  # a user's encoder is promised uint8
 

@@ -31,7 +31,7 @@ class Transitions:
     frames: Tensor  # [U, *task.frame.shape]
     before: Tensor  # [N], the frame that the action was taken in
     after: Tensor  # [N], the frame that it led to
-    actions: Tensor  # [N, *task.actions.shape]
+    actions: Tensor  # [N, *task.actions.shape]; int64, or float32 for a box
     captions: Tensor  # word codes [C, W], padded with zeros; empty unless `Settings.reads` is "caption"
     caption: Tensor  # [N], that of `after`
     steps_left: Tensor  # [N], how many steps of the episode this batch holds from `before` on; at least 1
@@ -55,11 +55,12 @@ def transitions_of(pieces: Sequence[Piece], device: torch.device) -> Transitions
     place = left.nonzero()[:, 0]
     texts = [text for piece in pieces for text in piece.captions or [""] * len(piece.actions)]
     numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+    actions = torch.from_numpy(np.concatenate([piece.actions for piece in pieces]))
     tensors = {
         "frames": frames,
         "before": sequence[place],
         "after": sequence[place + 1],
-        "actions": torch.from_numpy(np.concatenate([piece.actions for piece in pieces])).long(),
+        "actions": actions.float() if actions.is_floating_point() else actions.long(),
         "captions": torch.from_numpy(padded([word_codes(text) for text in numbers])),
         "caption": torch.tensor([numbers[text] for text in texts]),
         "steps_left": left[place],

@@ -7,6 +7,9 @@ from helm_rllib.frozen.sources import Source
 from helm_rllib.frozen.weights import read_weights, seeded_initialisation
 
 _POOLINGS = {
+    "mean": "mean",
+    "cls": "first token",
+    "max": "max",
     "pooling_mode_mean_tokens": "mean",
     "pooling_mode_cls_token": "first token",
     "pooling_mode_max_tokens": "max",
@@ -47,7 +50,11 @@ class SentenceSteps(nn.Module):
 
 
 def _pooling(source: Source, file: str) -> str:
-    modes = [key for key, is_on in source.config(file).items() if key.startswith("pooling_mode_") and is_on]
+    """Version 6 names the mode, and earlier ones have a flag for each."""
+    config = source.config(file)
+    named = config.get("pooling_mode") or []
+    flagged = [key for key, is_on in config.items() if key.startswith("pooling_mode_") and is_on]
+    modes = ([named] if isinstance(named, str) else named) or flagged
     if len(modes) != 1 or modes[0] not in _POOLINGS:
         raise ValueError(f"its {file} must choose one of {', '.join(_POOLINGS)}")
     return _POOLINGS[modes[0]]

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -151,9 +152,21 @@ def locate(name: str, revision: str | None = None, use: Use = "image") -> Source
         return source if source.random else _Download(source, built_in.hub_id, revision).run(use)
     if Path(plain).is_dir():
         return Source(name, Path(plain))
+    if (meant := _spelt_our_way(plain)) != plain:
+        raise UserError(f"the model {name} goes by another name here; write {name.removesuffix(plain)}{meant}")
     if plain.startswith(("/", ".", "~")) or plain.count("/") > 1:
         raise cannot_load(name, "there is no such folder")
     return _Download(Source(name, None), plain, revision).run(use)
+
+
+def _spelt_our_way(name: str) -> str:
+    """For the names of OpenAI's `clip` package, of open_clip and of the papers."""
+
+    def bare(text: str) -> str:
+        return re.sub(r"[^a-z0-9]|clip|openai|quickgelu|px", "", text.lower().replace("resnet", "rn"))
+
+    ours = {bare(each): each for each in BUILT_IN}
+    return ours.get(bare(name)) or re.sub(r"^(hf[-_]hub:|hf://|https://huggingface.co/)", "", name)
 
 
 class _Download:

@@ -42,6 +42,17 @@ def whole_words(vocabulary: Mapping[str, int]) -> dict[str, int]:
     return {word: words[word] for word in sorted(words, key=words.__getitem__) if word.isascii() and word.isalpha()}
 
 
+def token_texts(vocabulary: Mapping[str, int]) -> dict[int, str]:
+    """Id -> what the token stands for. Byte-level BPE writes each byte as a letter of its own."""
+    from tokenizers.decoders import ByteLevel
+
+    if not _is_common(sum(token.startswith("Ġ") for token in vocabulary), vocabulary):
+        return {number: token.replace("▁", " ") for token, number in vocabulary.items()}
+    decoder = ByteLevel()
+    texts = {number: decoder.decode([token]) for token, number in vocabulary.items()}
+    return {number: text if text.isprintable() else repr(text)[1:-1] for number, text in texts.items()}
+
+
 def unmarked_pieces(vocabulary: Mapping[str, int]) -> dict[str, int]:
     """CLIP's tokens that do not end a word. P1's code compares decoded tokens, and so can match only these."""
     if not _is_common(sum(token.endswith(_WORD_END) for token in vocabulary), vocabulary):

@@ -57,7 +57,7 @@ def training_session(logs: Path, experiments: Iterable[Experiment]) -> Iterator[
 
 
 def _own_modules(experiments: Iterable[Experiment]) -> list[Path]:
-    names = (name for experiment in experiments for name in (experiment.env.id, *plug_ins_of(experiment)))
+    names = (name for experiment in experiments for name in (*experiment.env.code, *plug_ins_of(experiment)))
     return sorted({path for name in names if (path := module_path(name))})
 
 

@@ -68,7 +68,8 @@ class PolicyInputs(ConnectorV2):
             ages, bonus = _ages(episodes), rl_module.bonus
             due = [] if bonus is None else due_rows(bonus.settings, ages)
             infos = [] if bonus is None else _infos(episodes, bonus.settings.reads)
-            outputs = self._connect(len(episodes)).step(observations, ages, due, infos)
+            frames = [spec.task.frozen_input(observation) for observation in observations]
+            outputs = self._connect(len(episodes)).step(frames, ages, due, infos)
             shared_data[_EMBEDDINGS] = outputs.bonus_embeddings
             added |= outputs.inputs
         if rl_module.policy.core:

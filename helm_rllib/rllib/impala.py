@@ -64,8 +64,8 @@ class ImpalaLearner(AgentLearner):
 
     def compute_loss_for_module(self, *, batch: Batch, fwd_out: Batch, **_: Any) -> Tensor:
         settings, real = cast(algorithms.IMPALASettings, self.experiment.algorithm), batch[Columns.LOSS_MASK]
-        log_probabilities = fwd_out[Columns.ACTION_DIST_INPUTS][:, :-1].log_softmax(dim=-1)
-        taken = log_probabilities.gather(2, batch[Columns.ACTIONS][..., None].long())[..., 0]
+        distribution = self.agent.distributions.from_logits(fwd_out[Columns.ACTION_DIST_INPUTS][:, :-1])
+        taken = distribution.logp(batch[Columns.ACTIONS])
         ratios = torch.where(real, (taken.detach() - batch[Columns.ACTION_LOGP]).exp(), 0)
         values = fwd_out[Columns.VF_PREDS]  # [B, T + 1, heads]
         by_time = (values, batch[Columns.REWARDS], batch["discounts"][..., None], ratios[..., None])
@@ -77,7 +77,7 @@ class ImpalaLearner(AgentLearner):
 
         policy_loss = -mean(taken * advantages.sum(dim=-1))
         value_loss = mean((values[:, :-1] - targets).square().sum(dim=-1)) / 2
-        entropy = -mean((log_probabilities.exp() * log_probabilities).sum(dim=-1))
+        entropy = mean(distribution.entropy())
         self.log(policy_loss=policy_loss, value_loss=value_loss, entropy=entropy, policy_lag=mean((ratios - 1).abs()))
         weighted = settings.policy_coefficient * policy_loss + self.config.vf_loss_coeff * value_loss
         return torch.as_tensor(weighted - self.entropy_coefficient * entropy)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from helm_rllib.agent.policy import Policy
 from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.algorithms.q_learning import EVALUATION_EPSILON, epsilon_greedy
+from helm_rllib.networks.actions import Distributions
 from helm_rllib.networks.moments import RunningMoments
 from helm_rllib.rllib.internals import ModuleBase
 
@@ -35,6 +36,7 @@ class AgentModule(ModuleBase, ValueFunctionAPI, InferenceOnlyAPI):
     def setup(self) -> None:
         spec: AgentSpec = self.model_config["agent"]
         self.policy = Policy(spec.policy)
+        self.distributions = Distributions(spec.task.spec.actions)
         self.bonus = spec.new_bonus()
         if self.bonus is not None:
             self.normaliser = self.bonus.normaliser()
@@ -43,6 +45,11 @@ class AgentModule(ModuleBase, ValueFunctionAPI, InferenceOnlyAPI):
         self.epsilons = torch.tensor([EVALUATION_EPSILON])  # a training runner sets one for each of its envs
         if self.policy.spec.learns_q:
             self.target = TargetNetwork(self.policy)
+
+    def get_inference_action_dist_cls(self) -> Distributions:
+        return self.distributions
+
+    get_exploration_action_dist_cls = get_train_action_dist_cls = get_inference_action_dist_cls
 
     def get_non_inference_attributes(self) -> list[str]:
         return ["target"] if self.policy.spec.learns_q else []
@@ -55,11 +62,11 @@ class AgentModule(ModuleBase, ValueFunctionAPI, InferenceOnlyAPI):
         logits, values, state = self.policy.step(batch[Columns.OBS])
         if self.policy.spec.learns_q:
             logits = epsilon_greedy(logits, self.epsilons.to(logits.device))
-        log_probabilities = logits.log_softmax(dim=-1)
-        actions = torch.multinomial(log_probabilities.exp(), 1)
+        distribution = self.distributions.from_logits(logits)
+        actions = distribution.sample()
         return {
-            Columns.ACTIONS: actions[:, 0],
-            Columns.ACTION_LOGP: log_probabilities.gather(1, actions)[:, 0],
+            Columns.ACTIONS: actions,
+            Columns.ACTION_LOGP: distribution.logp(actions),
             Columns.ACTION_DIST_INPUTS: logits,
             Columns.VF_PREDS: values.sum(dim=-1),
             **({} if state is None else {NEXT_STATE: state}),

@@ -6,6 +6,7 @@ import numpy as np
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from helm_rllib.config.schema import Experiment
+from helm_rllib.exploration.base import Bonus
 from helm_rllib.exploration.pipeline import BonusTraining, Learners, decayed_scale, score_pieces
 from helm_rllib.exploration.transitions import Piece
 from helm_rllib.rllib import collectives
@@ -28,13 +29,13 @@ class Rewards:
         return self.task + self.scale * self.bonus
 
 
-def _piece_of(episode: SingleAgentEpisode, with_captions: bool) -> Piece:
+def _piece_of(episode: SingleAgentEpisode, bonus: Bonus) -> Piece:
     return Piece(
-        episode.get_observations()["image"],
+        episode.get_observations()[bonus.task.frame_name],
         episode.get_actions(),
         episode.t_started,
         episode.get_extra_model_outputs(RECORDS) if RECORDS in episode.extra_model_outputs else None,
-        [info["caption"] for info in episode.get_infos()[1:]] if with_captions else None,
+        [info["caption"] for info in episode.get_infos()[1:]] if bonus.settings.reads == "caption" else None,
     )
 
 
@@ -54,7 +55,7 @@ class RewardSource:
         bonus = self._module.bonus
         if bonus is None or self.training is None:
             return Rewards(task, np.zeros_like(task), 0.0, logged)
-        pieces = [_piece_of(episode, bonus.settings.reads == "caption") for episode in episodes]
+        pieces = [_piece_of(episode, bonus) for episode in episodes]
         scores = score_pieces(bonus, self._module.normaliser, pieces, collectives.total)
         scale = decayed_scale(bonus.settings, env_steps)
         logged |= {

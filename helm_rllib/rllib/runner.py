@@ -1,5 +1,6 @@
 """The env runner, its envs, and the record of their episodes."""
 
+import json
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,45 +13,65 @@ from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
 from helm_rllib.algorithms.q_learning import epsilon_ladder
 from helm_rllib.config.algorithms import R2D2Settings
+from helm_rllib.config.modules import look_in
 from helm_rllib.cores import torch_threads
-from helm_rllib.envs.goals import MAX_WORDS
-from helm_rllib.envs.outcomes import last_words, outcome_of
-from helm_rllib.envs.task import Task, build_env, read_info
+from helm_rllib.envs.endings import OUTCOME
+from helm_rllib.envs.infos import read_info
+from helm_rllib.envs.making import build_env
+from helm_rllib.envs.task import Task
+from helm_rllib.errors import RunError, UserError
 from helm_rllib.rllib.connectors import PolicyInputs
 from helm_rllib.rllib.internals import RunnerBase
 from helm_rllib.seeding import Stream, derive_seed
+from helm_rllib.specs import Entry
 
 OUTCOMES = "outcomes"
 
 
+def _space_of(entry: Entry) -> gym.Space:
+    if entry.kind == "vector":
+        return gym.spaces.Box(-np.inf, np.inf, entry.shape, np.float32)
+    kind: Any = np.uint8 if entry.kind == "image" else np.int32
+    return gym.spaces.Box(0, np.iinfo(kind).max, entry.shape, kind)
+
+
 class TrainingEnv(gym.Wrapper):
-    """Observations as arrays, and of `info` only the outcome and what the bonus reads, since RLlib sends it all."""
+    """In the policy's terms, and of `info` only the outcome and what the bonus reads, since RLlib sends it all."""
 
     def __init__(self, context: Mapping[str, Any]) -> None:
         """`spec` is the driver's registration of an id that names no module, since a worker may lack it."""
         task: Task = context["task"]
-        super().__init__(build_env(context["settings"], task.module_folder, context["spec"]))
+        look_in(*task.module_folders)
+        super().__init__(build_env(context["settings"], context["spec"]))
         self._task, self._reads = task, context["reads"]
         if self._reads != "caption":
             self.get_wrapper_attr("leave_out_captions")()
-        goal = {"goal": gym.spaces.Box(0, 2**31 - 1, (MAX_WORDS,), np.int32)} if task.reads_goal else {}
-        image = gym.spaces.Box(0, 255, (task.height, task.width, 3), np.uint8)
-        self.observation_space = gym.spaces.Dict({"image": image, **goal})
+        self.observation_space = gym.spaces.Dict({name: _space_of(x) for name, x in task.spec.observations.items()})
+        if task.action_kind != "discrete":
+            samples = gym.spaces.Box(-np.inf, np.inf, (task.actions,), np.float32)
+            self.action_space = gym.spaces.MultiDiscrete(task.action_choices) if task.action_choices else samples
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         return self._task.policy_inputs(observation), read_info(info, self._reads)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        verdict = last_words(info) if terminated or truncated else {}
+        observation, reward, terminated, truncated, info = self.env.step(self._task.env_action(action))
+        ending = {OUTCOME: info[OUTCOME]} if terminated or truncated else {}
         return (
             self._task.policy_inputs(observation),
             reward,
             terminated,
             truncated,
-            verdict | read_info(info, self._reads),
+            ending | read_info(info, self._reads),
         )
+
+
+def cause_with_text(error: BaseException) -> BaseException:
+    """RLlib wraps an env's error in one without text."""
+    while not str(error) and error.__cause__:
+        error = error.__cause__
+    return error
 
 
 class Runner(RunnerBase):
@@ -78,8 +99,9 @@ class Runner(RunnerBase):
         """On an error, RLlib's own would sleep for a minute and then exit, taking the cause with it."""
         try:
             return func(self, *args, **kwargs)
-        except Exception:
-            self.failure = traceback.format_exc()
+        except Exception as error:
+            cause = cause_with_text(error)
+            self.failure = str(cause) if isinstance(cause, UserError | RunError) else traceback.format_exc()
             raise
 
     def sample(self, **kwargs: Any) -> list[SingleAgentEpisode]:
@@ -105,14 +127,6 @@ class Runner(RunnerBase):
 class RecordOutcomes(RLlibCallback):
     """Reports each episode once. RLlib's own means are over windows per runner, and know nothing of success."""
 
-    def on_episode_end(
-        self,
-        *,
-        episode: SingleAgentEpisode,
-        prev_episode_chunks: list[SingleAgentEpisode],
-        metrics_logger: Any,
-        **_: Any,
-    ) -> None:
-        task_return = sum(chunk.get_return() for chunk in (*prev_episode_chunks, episode))
-        outcome = outcome_of(task_return, episode.t, episode.get_infos(-1))
-        metrics_logger.log_value(OUTCOMES, tuple(outcome), reduce="item_series")
+    def on_episode_end(self, *, episode: SingleAgentEpisode, metrics_logger: Any, **_: Any) -> None:
+        # As text, since RLlib takes a nested value apart.
+        metrics_logger.log_value(OUTCOMES, json.dumps(episode.get_infos(-1)[OUTCOME]), reduce="item_series")

@@ -48,12 +48,12 @@ class FrozenClient:
 
     def step(
         self,
-        observations: Sequence[Mapping[str, np.ndarray]],
+        frames: Sequence[np.ndarray],
         ages: Sequence[int] | np.ndarray,
         due: Sequence[int] = (),
         infos: Sequence[Mapping[str, Any]] = (),
     ) -> FrozenOutputs:
-        """`ages` is each env's step number within its episode; 0 starts a new history.
+        """`frames` are of `Task.frozen_input`. `ages` is each env's step number; 0 starts a new history.
 
         The bonus gets the embeddings of the `due` rows: of their frames, or for a text encoder of their infos'
         captions.
@@ -61,11 +61,11 @@ class FrozenClient:
         models = self._session.models
         if not models:
             return FrozenOutputs({}, [])
-        request, frames = self._request(observations, ages, due if models.bonus_encoder else (), infos)
+        request, by_key = self._request(frames, ages, due if models.bonus_encoder else (), infos)
         needs = encoder_needs(models, request.keys, request.bonus_keys)
         inputs = {}
         if models.language_model or any(key not in self._known[model] for model in needs for key in needs[model]):
-            history = self._exchange(request, frames).history
+            history = self._exchange(request, by_key).history
             if history is not None:
                 inputs["history"] = history.copy()
                 self._keep_for_a_restart(request)
@@ -85,15 +85,14 @@ class FrozenClient:
 
     def _request(
         self,
-        observations: Sequence[Mapping[str, np.ndarray]],
+        frames: Sequence[np.ndarray],
         ages: Sequence[int] | np.ndarray,
         due: Sequence[int],
         infos: Sequence[Mapping[str, Any]],
     ) -> tuple[Request, dict[bytes, np.ndarray | str]]:
         """With the frames and captions that its keys stand for."""
         models = self._session.models
-        frames = [observation["image"] for observation in observations]
-        shared = frames if models.memory_encoder or models.policy_encoder else []
+        shared = list(frames) if models.memory_encoder or models.policy_encoder else []
         reads_text = models.bonus_encoder is not None and models.bonus_encoder.use == "text"
         for_bonus = [infos[row]["caption"] if reads_text else frames[row] for row in due]
         keys = [frame_key(frame) for frame in shared]

@@ -7,10 +7,12 @@ from helm_rllib.config.memory import AlignedMemorySettings, CoreSettings, Frozen
 from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.sources import Use, locate
-from helm_rllib.serving.protocol import PIXELS, Models, ModelSpec
+from helm_rllib.serving.protocol import PIXELS, VECTOR, Models, ModelSpec
 
 
-def locate_models(experiment: Experiment, revisions: dict[str, str | None], training: bool = True) -> Models:
+def locate_models(
+    experiment: Experiment, revisions: dict[str, str | None], training: bool = True, has_image: bool = True
+) -> Models:
     """The models for training, or for acting alone. One that `revisions` lacks is downloaded, and is added there."""
     memory, precision = experiment.memory, experiment.precision
 
@@ -21,13 +23,15 @@ def locate_models(experiment: Experiment, revisions: dict[str, str | None], trai
 
     def image_encoder(section: Section) -> ModelSpec | None:
         name = getattr(section, "image_encoder", None)
+        if name and not has_image:
+            return VECTOR
         return pinned(name, "image", precision.encoder, getattr(section, "image_size", None)) if name else None
 
     models = Models(policy_encoder=image_encoder(experiment.policy))
     if not isinstance(memory, CoreSettings):
         models = replace(models, memory_encoder=image_encoder(memory))
     if isinstance(memory, FrozenMemorySettings):
-        encoder = models.memory_encoder or PIXELS
+        encoder = models.memory_encoder or (PIXELS if has_image else VECTOR)
         language = replace(pinned(memory.language_model, "language", precision.language_model), layers=memory.layers)
         models = replace(models, memory_encoder=encoder, language_model=language, length=memory.length)
         if training and isinstance(memory, AlignedMemorySettings):

@@ -17,7 +17,7 @@ from helm_rllib.frozen.texts import TextEncoder
 from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.memory.alignment import MAPPINGS, fit_mapping
 from helm_rllib.memory.word_pairs import embed_pairs, shared_words
-from helm_rllib.serving.protocol import PIXELS, ModelInfo, ModelSpec
+from helm_rllib.serving.protocol import PIXELS, VECTOR, ModelInfo, ModelSpec
 
 _Model = TypeVar("_Model")
 
@@ -55,9 +55,9 @@ class ModelStore:
         return self._entries[spec].info
 
     def encoder(self, spec: ModelSpec) -> EmbeddingCache:
-        if spec == PIXELS and spec not in self._entries:
-            self._make_room(self._cache_bytes, "the cache of pixels")
-            cache = EmbeddingCache(grey_pixels, self._cache_bytes)
+        if spec in (PIXELS, VECTOR) and spec not in self._entries:
+            self._make_room(self._cache_bytes, f"the cache of {spec.name}")
+            cache = EmbeddingCache(grey_pixels if spec == PIXELS else torch.clone, self._cache_bytes)
             self._entries[spec] = _Entry(cache, ModelInfo(0, 0.0, "cpu"), self._cache_bytes)
         if spec not in self._entries:
             encoder: ImageEncoder | TextEncoder

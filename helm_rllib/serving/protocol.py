@@ -22,13 +22,14 @@ class ModelSpec:
     layers: int | None = None
 
 
-# The encoder of the methods that have none. No hub id holds a space.
+# What stands for the encoder of a method that has none, and of an env with no image. No hub id holds a space.
 PIXELS = ModelSpec("grey pixels", None, "float32")
+VECTOR = ModelSpec("the env's vector", None, "float32")
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    width: int  # 0 for pixels, whose number depends on the frame
+    width: int  # 0 for `PIXELS` and `VECTOR`, where it depends on the env
     fingerprint: float
     device: str
     image_size: int | None = None

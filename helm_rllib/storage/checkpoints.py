@@ -39,7 +39,11 @@ def _checksum(arrays: Arrays, progress: str) -> str:
 
 def list_checkpoints(folder: Path) -> list[Path]:
     """Oldest first."""
-    return sorted(folder.glob("step_*.safetensors"))
+    return sorted(folder.glob(f"step_{'[0-9]' * 13}.safetensors"))
+
+
+def steps_of(path: Path) -> int:
+    return int(path.stem.removeprefix("step_"))
 
 
 def save_checkpoint(folder: Path, checkpoint: Checkpoint, keep: int) -> None:

@@ -1,7 +1,9 @@
 """Reading what earlier formats wrote. The files stay as they are; `docs/run-folder.md` lists the differences."""
 
 from dataclasses import replace
+from typing import Any
 
+from helm_rllib.config.metric_names import COUNTS
 from helm_rllib.storage.checkpoints import Arrays, Checkpoint
 
 _OF_NGU_ALONE = ("mean_distance", "distances_seen", "errors.")
@@ -21,7 +23,24 @@ def upgraded_checkpoint(checkpoint: Checkpoint, exploration_method: str) -> Chec
         groups["bonus"] = {name: array for name, array in bonus.items() if not name.startswith(("bonuses.", *unused))}
         groups["normaliser"] = {name: bonus[f"bonuses.{name}"] for name in ("count", "mean", "variance")}
     groups["from_source_run"] = groups.pop("given", {})
-    return replace(checkpoint, groups=groups, format_version=2)
+    return replace(checkpoint, groups=groups, progress=_upgraded_progress(checkpoint.progress), format_version=2)
+
+
+def _upgraded_progress(progress: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 did not tell a guess from a verdict. So its successes stand for now, and new episodes decide."""
+    recent = [
+        [
+            task_return,
+            length,
+            bool(success),
+            "verdict",
+            True,
+            {k: x for k, x in zip(COUNTS, counts, strict=False) if x is not None},
+        ]
+        for task_return, length, success, *counts in progress["recent_episodes"]
+    ]
+    kept = {key: value for key, value in progress.items() if key != "has_success"}
+    return kept | {"recent_episodes": recent, "evidence": ["paid last"] if progress["has_success"] else []}
 
 
 def _renamed(arrays: Arrays, old: str, new: str) -> Arrays:

@@ -15,20 +15,23 @@ from typing import Any
 import filelock
 
 from helm_rllib.config.loading import experiment_yaml, saved_experiment
-from helm_rllib.config.modules import look_in
+from helm_rllib.config.metric_names import METRICS
+from helm_rllib.config.modules import look_in, moved_module_folder
 from helm_rllib.config.schema import Experiment
-from helm_rllib.envs.outcomes import METRICS
 from helm_rllib.errors import UserError
-from helm_rllib.serving.protocol import PIXELS
+from helm_rllib.serving.protocol import PIXELS, VECTOR
 from helm_rllib.storage.checkpoints import (
     FORMAT_VERSION,
     Checkpoint,
     list_checkpoints,
+    load_checkpoint,
     newest_checkpoint,
     newest_whole_checkpoint,
+    steps_of,
 )
 from helm_rllib.storage.files import AGAIN, PARTIAL_SUFFIX, lasting_path, write_atomically, writing
 from helm_rllib.storage.migrations import upgraded_checkpoint
+from helm_rllib.storage.provenance import settings_of
 
 LOCK_FILE = ".lock"
 DONE = ("finished", "stopped")  # the statuses that `resume` leaves alone
@@ -37,9 +40,11 @@ PACKAGES = ("helm-rllib", "ray", "torch", "transformers", "open_clip_torch", "gy
 Row = dict[str, Any]
 
 
-def package_versions() -> dict[str, str | None]:
+def package_versions(env_module: str | None = None) -> dict[str, str | None]:
+    """Also of the package that holds the env's top module, if one does."""
     versions: dict[str, str | None] = {"python": platform.python_version()}
-    for package in PACKAGES:
+    is_known = env_module in (None, "helm_rllib", *PACKAGES)
+    for package in (*PACKAGES, *([] if is_known else metadata.packages_distributions().get(str(env_module), []))):
         try:
             versions[package] = metadata.version(package)
         except metadata.PackageNotFoundError:  # a checkout that Ray uploaded is not installed
@@ -86,14 +91,11 @@ def parse_record(content: bytes, where: str) -> dict[str, Any]:
 
 
 def revisions_in(record: Mapping[str, Any]) -> dict[str, str | None]:
-    """The revision of each model in a `run.json`. It also lists plain pixels as an encoder, but they are no model."""
+    """The revision of each model in a `run.json`. It also lists plain pixels or numbers, which are none."""
     models = record.get("models", {}).values()
-    return {str(model["name"]): model["revision"] for model in models if model["name"] != PIXELS.name}
-
-
-def look_for_plug_ins(record: Mapping[str, Any]) -> None:
-    """Where they were when the run of this `run.json` began."""
-    look_in(*(plug_in["folder"] for plug_in in record.get("plug_ins", {}).values()))
+    return {
+        str(model["name"]): model["revision"] for model in models if model["name"] not in (PIXELS.name, VECTOR.name)
+    }
 
 
 def parse_rows(content: bytes, where: str) -> list[Row]:
@@ -104,6 +106,15 @@ def parse_rows(content: bytes, where: str) -> list[Row]:
         raise UserError(f"{where} is damaged ({error}); restore it from a copy") from None
 
 
+def _read_rows(path: Path) -> list[Row]:
+    return parse_rows(path.read_bytes() if path.exists() else b"", str(path))
+
+
+def _append(path: Path, row: Row) -> None:
+    with writing(path), path.open("a", encoding="utf-8") as file:
+        file.write(json.dumps(row, allow_nan=False) + "\n")
+
+
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if re.match(r"\w{2,}:/", os.fspath(path)):
@@ -112,6 +123,7 @@ class RunFolder:
         self.checkpoints = self.path / "checkpoints"
         self.ray = self.path / "ray"
         self._metrics, self._evaluation = self.path / "metrics.jsonl", self.path / "evaluation.json"
+        self._evaluations = self.path / "evaluations.jsonl"
 
     def exists(self) -> bool:
         return os.path.isfile(self.path / "run.json")
@@ -120,6 +132,7 @@ class RunFolder:
         write_atomically(self.path / "config.yaml", experiment_yaml(experiment))
         self._write_record(
             {"format_version": FORMAT_VERSION, "status": "running", "packages": package_versions(), **record}
+            | {"settings": settings_of(experiment)}
         )
 
     def discard(self) -> None:
@@ -138,6 +151,24 @@ class RunFolder:
         """It imports no plug-in, and no env."""
         self.record()
         return saved_experiment(self.path / "config.yaml")
+
+    def look_for_modules(self) -> None:
+        """The user's own: where they were when the run began, or where they have moved with it."""
+        record = self.record()
+        task = record.get("task", {})
+        folders = {name: plug_in["folder"] for name, plug_in in record.get("plug_ins", {}).items()}
+        folders |= task.get("wrapper_folders", {}) | {self.experiment().env.id: task.get("module_folder")}
+        look_in(*(moved_module_folder(self.path, name, folder) for name, folder in folders.items()))
+
+    def checkpoint_at(self, env_steps: int) -> Checkpoint:
+        paths = {steps_of(path): path for path in list_checkpoints(self.checkpoints)}
+        if env_steps not in paths:
+            kept = ", ".join(map(str, paths)) or "none"
+            raise UserError(
+                f"{self.path} has no checkpoint at {env_steps} env steps; it has {kept}. "
+                "checkpoints.keep and every_seconds decide which stay"
+            )
+        return self._upgraded(load_checkpoint(paths[env_steps]))
 
     def newest_checkpoint(self) -> Checkpoint:
         return self._upgraded(newest_checkpoint(self.checkpoints))
@@ -165,11 +196,17 @@ class RunFolder:
         write_atomically(self.path / "run.json", json.dumps(record, indent=2) + "\n")
 
     def rows(self) -> list[Row]:
-        return parse_rows(self._metrics.read_bytes() if self._metrics.exists() else b"", str(self._metrics))
+        return _read_rows(self._metrics)
 
     def append_row(self, row: Row) -> None:
-        with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(row, allow_nan=False) + "\n")
+        _append(self._metrics, row)
+
+    def evaluations(self) -> list[Row]:
+        """Those made during training."""
+        return _read_rows(self._evaluations)
+
+    def append_evaluation(self, row: Row) -> None:
+        _append(self._evaluations, row)
 
     def evaluation(self) -> dict[str, Any] | None:
         if not self._evaluation.exists():
@@ -194,8 +231,8 @@ class RunFolder:
                 "into a new folder"
             )
 
-    def keep_rows_until(self, env_steps: int) -> list[Row]:
-        """Drop the rows of work that no checkpoint holds, and give the others."""
-        rows = [row for row in self.rows() if row["env_steps"] <= env_steps]
-        write_atomically(self._metrics, "".join(json.dumps(row) + "\n" for row in rows))
-        return rows
+    def keep_rows_until(self, env_steps: int) -> None:
+        """Drop the rows and the evaluations of work that no checkpoint holds."""
+        for path in (self._metrics, *filter(os.path.exists, [self._evaluations])):
+            rows = [row for row in _read_rows(path) if row["env_steps"] <= env_steps]
+            write_atomically(path, "".join(json.dumps(row) + "\n" for row in rows))

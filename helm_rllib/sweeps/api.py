@@ -3,18 +3,22 @@
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from helm_rllib.config.grids import Trial, load_grid
 from helm_rllib.config.modules import look_in
 from helm_rllib.config.validation import info_entry
-from helm_rllib.envs.task import Task, inspect_task
+from helm_rllib.config.values import canonical
+from helm_rllib.envs.fit import require_fit
+from helm_rllib.envs.inspection import inspect_task
+from helm_rllib.envs.task import Task
 from helm_rllib.errors import RunError, UserError
-from helm_rllib.storage.run_folder import DONE, require_unused
+from helm_rllib.storage.run_folder import DONE, require_unused, revisions_in
 from helm_rllib.sweeps.manifest import MANIFEST, Manifest, set_status, trial_record, trial_rows
 from helm_rllib.sweeps.store import Store
 from helm_rllib.sweeps.summary import Result, plan_text, ranking_text
-from helm_rllib.training.api import PathLike, default_folder, require_same_task, resume_run
+from helm_rllib.training.api import PathLike, continued_task, default_folder, resume_run
 from helm_rllib.training.logs.progress import say
 from helm_rllib.training.logs.wandb_log import require_wandb
 
@@ -65,9 +69,10 @@ def resume(out: PathLike) -> str:
         _mark_stopped(store, manifest)
         records = {trial.name: trial_record(store, trial.name) for trial in manifest.trials}
         unfinished = [trial for trial in manifest.trials if records[trial.name].get("status") not in DONE]
-        specs = _agent_specs(manifest, unfinished)
-        for name, spec in specs.items():
-            require_same_task(spec.task, records[name])
+        specs = {
+            name: replace(spec, task=continued_task(spec.task, spec.experiment, records[name]))
+            for name, spec in _agent_specs(manifest, unfinished).items()
+        }
         _run(store, manifest, specs, lambda: None)
     return store.location
 
@@ -87,10 +92,11 @@ def _tasks(manifest: Manifest, trials: list[Trial]) -> dict[str, Task]:
     by_env: dict[tuple[str, str | None], Task] = {}
     for trial in trials:
         env, reads = trial.experiment.env, info_entry(trial.experiment)
-        if (key := (env.model_dump_json(), reads)) not in by_env:
-            by_env[key] = inspect_task(env, manifest.module_folders.get(env.id), reads)
-            manifest.module_folders[env.id] = by_env[key].module_folder
+        if (key := (canonical(env.model_dump()), reads)) not in by_env:
+            by_env[key] = inspect_task(env, reads)
+            manifest.module_folders |= {env.id: by_env[key].module_folder, **by_env[key].wrapper_folders}
         tasks[trial.name] = by_env[key]
+        require_fit(trial.experiment, by_env[key])
     return tasks
 
 
@@ -101,7 +107,7 @@ def _agent_specs(manifest: Manifest, trials: list[Trial]) -> dict[str, "AgentSpe
 
     specs = {trial.name: plan_agent(trial.experiment, tasks[trial.name], manifest.revisions) for trial in trials}
     shaping = {"env", "policy", "memory", "exploration"}
-    for spec in {each.experiment.model_dump_json(include=shaping): each for each in specs.values()}.values():
+    for spec in {canonical(each.experiment.model_dump(include=shaping)): each for each in specs.values()}.values():
         rehearse(spec)
         manifest.module_folders |= {name: record["folder"] for name, record in spec.plug_ins.items()}
     return specs
@@ -125,8 +131,10 @@ def _run(store: Store, manifest: Manifest, specs: Mapping[str, "AgentSpec"], beg
             _mark_stopped(store, manifest)
     results = []
     for trial in manifest.trials:
-        status = "failed" if trial.name in failures else trial_record(store, trial.name).get("status", "not begun")
-        results.append(Result(trial, status, next(reversed(trial_rows(store, trial.name)), None)))
+        record = trial_record(store, trial.name)
+        status = "failed" if trial.name in failures else record.get("status", "not begun")
+        last_row = next(reversed(trial_rows(store, trial.name)), None)
+        results.append(Result(trial, status, last_row, list(revisions_in(record))))
     say(f"\n{ranking_text(results, manifest.options.metric)}\nResults: {store}")
     if undone := [result for result in results if result.status not in DONE]:
         causes = "".join(f"\n{each.trial.name}: {failures.get(each.trial.name, each.status)}" for each in undone)

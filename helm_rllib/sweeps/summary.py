@@ -1,6 +1,5 @@
 """The tables that a sweep prints: its trials before, and their ranking after."""
 
-import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,13 +9,13 @@ from statistics import fmean, stdev
 from scipy.stats import trim_mean
 
 from helm_rllib.config.grids import Grid, Trial
-from helm_rllib.config.schema import model_names
+from helm_rllib.config.metric_names import logged_name
+from helm_rllib.config.values import canonical
+from helm_rllib.envs.outcomes import GUESSED
 from helm_rllib.frozen.sources import labelled
 from helm_rllib.launch.demands import amounts, distinct_pools, pool_demands, total, trial_demands
 from helm_rllib.storage.run_folder import DONE, Row
 from helm_rllib.tables import cell, table
-
-_TASK_KEYS = ("base", "env.id")
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Result:
     trial: Trial
     status: str
     last_row: Row | None
+    models: Sequence[str] = ()  # the frozen ones that it loaded
 
 
 def plan_text(grid: Grid) -> str:
@@ -57,8 +57,15 @@ def _mean_and_spread(scores: Sequence[float]) -> str:
 def _grouped(results: Sequence[Result], keys: Sequence[str]) -> list[list[Result]]:
     groups: Mapping[str, list[Result]] = defaultdict(list)
     for result in results:
-        groups[json.dumps([result.trial.settings.get(key, ()) for key in keys])].append(result)
+        groups[canonical([result.trial.settings.get(key, ()) for key in keys])].append(result)
     return list(groups.values())
+
+
+def _by_task(results: Sequence[Result]) -> list[list[Result]]:
+    tasks: Mapping[str, list[Result]] = defaultdict(list)
+    for result in results:
+        tasks[result.trial.task].append(result)
+    return list(tasks.values())
 
 
 def _cells(group: Sequence[Result], keys: Sequence[str]) -> list[str]:
@@ -79,7 +86,7 @@ def _across_tasks(results: Sequence[Result], keys: Sequence[str]) -> list[str]:
     scored = []
     for group in _grouped(results, keys):
         scores = _scores(group, "normalised_return")
-        has_every_task = len(_grouped(group, _TASK_KEYS)) == len(_grouped(results, _TASK_KEYS))
+        has_every_task = len(_by_task(group)) == len(_by_task(results))
         is_whole = has_every_task and _is_finished(group) and len(scores) == len(group)
         scored.append((float(trim_mean(scores, 0.25)) if is_whole else None, group))
     scored.sort(key=lambda each: math.inf if each[0] is None else -each[0])
@@ -92,7 +99,12 @@ def _across_tasks(results: Sequence[Result], keys: Sequence[str]) -> list[str]:
 
 
 def _with_failures(task: list[Result]) -> list[Result]:
-    """A trial whose episodes have all timed out logs no success rate. Beside trials that have one, it is 0."""
+    """A trial whose episodes have all timed out logs no success rate. Beside trials that have one, it is 0.
+
+    If one trial has shown that the task has none, the guesses of the others fall too.
+    """
+    if any(each.last_row and each.last_row.get("has_success") is False for each in task):
+        return [replace(each, last_row=each.last_row and each.last_row | {"success_rate": None}) for each in task]
     if not _scores(task, "success_rate"):
         return task
     return [
@@ -111,8 +123,9 @@ def ranking_text(results: Sequence[Result], metric: str) -> str:
         scores = _scores(group, metric)
         return _is_finished(group), fmean(scores) if scores else -math.inf
 
-    scored = ["task_return", "success_rate", *["coverage"] * bool(_scores(results, "coverage"))]
-    rows, tasks = [("rank", *keys, *scored, "seeds")], _grouped(results, _TASK_KEYS)
+    extras = ["coverage", *(logged_name(name) for result in results for name in result.trial.experiment.env.metrics)]
+    scored = list(dict.fromkeys(["task_return", "success_rate", *(x for x in extras if _scores(results, x)), metric]))
+    rows, tasks = [("rank", *keys, *map(cell, scored), "seeds")], _by_task(results)
     for task in map(_with_failures, tasks):
         for rank, group in enumerate(sorted(_grouped(task, keys), key=merit, reverse=True), start=1):
             means = (_mean_and_spread(_scores(group, name)) for name in scored)
@@ -122,6 +135,10 @@ def ranking_text(results: Sequence[Result], metric: str) -> str:
         "",
         f"Ranked by {metric} in each trial's last training episodes: mean +- deviation over seeds.",
     ]
+    if len(tasks) > 1:
+        lines.append("Each task has ranks of its own; trials that differ in an env key are of different tasks.")
+    if any(result.last_row and result.last_row.get("success_is_guessed") for result in results):
+        lines.append(GUESSED)
     if not _is_finished(results):
         lines.append("A stopped trial counts with its last value; a failed or unfinished one does not count.")
     if any(result.trial.experiment.algorithm.name == "r2d2" for result in results):
@@ -129,7 +146,7 @@ def ranking_text(results: Sequence[Result], metric: str) -> str:
     if drowned := [result.trial.name for result in results if result.last_row and result.last_row.get("bonus_drowns")]:
         lines.append(f"In {len(drowned)} trials, such as {drowned[0]}, the bonus drowned the task reward to the end.")
     if len(tasks) > 1 and all(result.trial.experiment.env.return_range for result in results):
-        lines += ["", *_across_tasks(results, [key for key in keys if key not in _TASK_KEYS])]
-    if models := sorted({name for result in results for name in model_names(result.trial.experiment)}):
+        lines += ["", *_across_tasks(results, [key for key in keys if not key.startswith(("base", "env."))])]
+    if models := sorted({name for result in results for name in result.models}):
         lines.append(f"Frozen models: {', '.join(cell(labelled(name)) for name in models)}.")
     return "\n".join(lines)

@@ -11,6 +11,7 @@ from typing import Any
 
 from ray import tune
 
+from helm_rllib.config.values import canonical
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.launch.process import noise_to
 from helm_rllib.rllib.context import RunContext
@@ -69,7 +70,7 @@ def _trial_rows(name: str, context: RunContext, destination: Destination) -> Gen
             folder.create(context.spec.experiment, plug_ins=context.spec.plug_ins)
         if folder.record()["status"] in DONE:  # it ended just before its node did
             return
-        if folder.experiment() != context.spec.experiment:
+        if canonical(folder.experiment().model_dump()) != canonical(context.spec.experiment.model_dump()):
             raise UserError("its config.yaml differs from sweep.json; undo the edit, or resume this trial by itself")
         folder.require_checkpoint(unless_rows=1)  # a mirror that was cut off in its first push leaves one
         published: list[Path] = []

@@ -148,8 +148,8 @@ def _fit(
     bundles = {name: _bundles(trial_demands(context.spec.experiment)) for name, context in contexts.items()}
     scheduler = None
     if manifest.options.early_stopping.method == "asha":
-        budgets = {trial.name: trial.experiment.env_steps for trial in manifest.trials}
-        scheduler = ResumableASHA(manifest.options, budgets, {name: trial_rows(store, name) for name in budgets})
+        earlier = {trial.name: trial_rows(store, trial.name) for trial in manifest.trials}
+        scheduler = ResumableASHA(manifest.options, manifest.trials, earlier)
     tuner = tune.Tuner(
         tune.with_parameters(TrialActor, contexts=contexts, destination=destination),
         param_space={

@@ -2,16 +2,17 @@
 
 import os
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from helm_rllib.config.loading import ExperimentLike, load_experiment
 from helm_rllib.config.schema import Experiment
 from helm_rllib.config.validation import info_entry
-from helm_rllib.envs.task import Task, inspect_task
+from helm_rllib.envs.fit import require_fit
+from helm_rllib.envs.inspection import for_the_same_agent, inspect_task
+from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
-from helm_rllib.storage.run_folder import RunFolder, locked, look_for_plug_ins, require_unused, revisions_in
+from helm_rllib.storage.run_folder import RunFolder, locked, require_unused, revisions_in
 from helm_rllib.training.logs.wandb_log import require_wandb
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def resume_run(out: PathLike) -> Path:
         folder.require_checkpoint()
         is_whole = checkpoint is not None and checkpoint.progress["env_steps"] >= experiment.env_steps
         if record["status"] != "stopped" and not (record["status"] == "finished" and is_whole):
+            folder.look_for_modules()
             spec = agent_spec_of(experiment, record)
             from helm_rllib.training.standalone import train_alone
 
@@ -76,9 +78,8 @@ def agent_spec_of(experiment: Experiment, record: dict[str, Any] | None = None) 
     """Check the env and the plug-ins, and fetch the models; with a run's `record`, those that the run began with."""
     record = record or {}
     require_wandb(experiment)
-    look_for_plug_ins(record)
-    task = inspect_task(experiment.env, record.get("task", {}).get("module_folder"), info_entry(experiment))
-    require_same_task(task, record)
+    task = continued_task(inspect_task(experiment.env, info_entry(experiment)), experiment, record)
+    require_fit(experiment, task)
     from helm_rllib.agent.earlier_runs import check_source_run
     from helm_rllib.agent.rehearsal import rehearse
     from helm_rllib.agent.spec import plan_agent
@@ -90,9 +91,9 @@ def agent_spec_of(experiment: Experiment, record: dict[str, Any] | None = None) 
     return spec
 
 
-def require_same_task(task: Task, record: dict[str, Any]) -> None:
-    if "task" in record and (before := replace(Task(**record["task"]), module_folder=task.module_folder)) != task:
-        raise UserError(f"the env has changed since the run began, from {before} to {task}; restore it")
+def continued_task(task: Task, experiment: Experiment, record: dict[str, Any]) -> Task:
+    """A run that has begun keeps its statistics, and its env must still fit its agent."""
+    return for_the_same_agent(Task(**record["task"]), task, experiment.env) if "task" in record else task
 
 
 def default_folder(source: object) -> Path:

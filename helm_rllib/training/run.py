@@ -2,11 +2,13 @@
 
 import contextlib
 import gc
+import logging
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import asdict, replace
 
 from helm_rllib.agent.calibration import needs_calibration
+from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.config.algorithms import R2D2Settings
 from helm_rllib.config.plug_ins import edited_plug_ins, warn_of_edits
 from helm_rllib.config.schema import Experiment
@@ -14,7 +16,9 @@ from helm_rllib.errors import RunError
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.rllib.replay_size import entry_bytes, replay_entries
 from helm_rllib.storage.checkpoints import FORMAT_VERSION, Checkpoint, save_checkpoint
-from helm_rllib.storage.run_folder import Row, RunFolder
+from helm_rllib.storage.provenance import changes, settings_of
+from helm_rllib.storage.run_folder import Row, RunFolder, package_versions
+from helm_rllib.training.evaluator import Evaluator, shares_the_pool
 from helm_rllib.training.logs.tensorboard import Events
 from helm_rllib.training.logs.wandb_log import wandb_log
 from helm_rllib.training.trainer import Trainer
@@ -58,15 +62,41 @@ def _run(folder: RunFolder, context: RunContext, announce: Announce) -> Iterator
         elif context.spec.models:
             stack.callback(context.backend().close, context.name)  # also keeps the loaded models until the end
         context = _prepare(folder, context, start, announce)
-        rows = folder.keep_rows_until(start.progress["env_steps"] if start else 0)
-        logs: list[Callable[[Row], None]] = [folder.append_row, Events(folder.path, rows).add]
+        folder.keep_rows_until(start.progress["env_steps"] if start else 0)
+        evaluated = {each["env_steps"]: each for each in folder.evaluations()}
+        rows = [_with_evaluation(row, evaluated.get(row["env_steps"])) for row in folder.rows()]
+        logs: list[Callable[[Row], None]] = [Events(folder.path, rows).add]
         if project := context.spec.experiment.logging.wandb_project:
             logs.append(stack.enter_context(wandb_log(project, folder, rows)))
+        evaluator = stack.enter_context(contextlib.closing(Evaluator(context)))
         trainer = stack.enter_context(contextlib.closing(Trainer(context, start)))
         # Each full collection would otherwise visit every object of torch and Ray.
         gc.freeze()
         stack.callback(gc.unfreeze)
-        yield from _loop(folder, trainer, context.spec.experiment, logs)
+        yield from _loop(folder, trainer, evaluator, context.spec.experiment, logs)
+
+
+def _with_evaluation(row: Row, evaluation: Row | None) -> Row:
+    return row | {f"evaluation/{key}": value for key, value in (evaluation or {}).items() if key != "env_steps"}
+
+
+def _record_edits(folder: RunFolder, spec: AgentSpec, env_steps: int) -> None:
+    """What has changed since the run last trained. Format 1 recorded no settings to compare."""
+    record, now = folder.record(), settings_of(spec.experiment)
+    changed = changes(record.get("settings", now), now)
+    for key, (old, new) in changed.items():
+        logging.getLogger("helm_rllib").warning(
+            "%s was %s for the first %s env steps, and is %s now; `report` will mark this run",
+            key,
+            old,
+            f"{env_steps:,}",
+            new,
+        )
+    before = record.get("plug_ins", {})
+    warn_of_edits(edited := edited_plug_ins(before, spec.plug_ins))
+    changed |= {f"source of {name}": [before[name]["sha256"], spec.plug_ins[name]["sha256"]] for name in edited}
+    edits = {"edits": [*record.get("edits", []), {"env_steps": env_steps, "changes": changed}]} if changed else {}
+    folder.update_record(settings=now, plug_ins=spec.plug_ins, task=asdict(spec.task), **edits)
 
 
 def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, announce: Announce) -> RunContext:
@@ -74,6 +104,8 @@ def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, a
     spec = context.spec
     for role, model in spec.models:
         announce(f"{role.replace('_', ' ')}: {model.name} ({model.precision}, {spec.infos[role].device})")
+    if spec.experiment.evaluation.every_steps and spec.models and not shares_the_pool(context):
+        announce("evaluations load their own copy of the policy's frozen models, on the CPU")
     if isinstance(settings := spec.experiment.algorithm, R2D2Settings):
         entries = replay_entries(spec.experiment, settings)
         size = entries * entry_bytes(spec.policy)
@@ -81,15 +113,20 @@ def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, a
         if start and start.progress["env_steps"]:
             announce(f"the replay is not saved; learning goes on once it has {settings.learning_starts:,} new steps")
     if start:
-        record = folder.record()
-        spec.require_same_models(record["models"])
-        warn_of_edits(edited_plug_ins(record.get("plug_ins", {}), spec.plug_ins))
+        spec.require_same_models(folder.record()["models"])
+        _record_edits(folder, spec, start.progress["env_steps"])
         announce(f"going on from {start.progress['env_steps']:,} env steps")
         return replace(
             context,
             spec=replace(spec, statistics=start.group("statistics"), from_source_run=start.group("from_source_run")),
         )
-    folder.update_record(task=asdict(spec.task), models=spec.model_records(), plug_ins=spec.plug_ins)
+    folder.update_record(
+        packages=package_versions(spec.task.package),
+        settings=settings_of(spec.experiment),
+        task=asdict(spec.task),
+        models=spec.model_records(),
+        plug_ins=spec.plug_ins,
+    )
     context = context.with_earlier_run(announce)
     if not needs_calibration(spec):
         return context
@@ -98,7 +135,7 @@ def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, a
 
 
 def _loop(
-    folder: RunFolder, trainer: Trainer, experiment: Experiment, logs: list[Callable[[Row], None]]
+    folder: RunFolder, trainer: Trainer, evaluator: Evaluator, experiment: Experiment, logs: list[Callable[[Row], None]]
 ) -> Iterator[Row]:
     """A snapshot of each whole iteration stays in memory, so an interruption saves at once, wherever it strikes."""
     snapshot = trainer.checkpoint()
@@ -108,10 +145,15 @@ def _loop(
         while trainer.progress["env_steps"] < experiment.env_steps:
             row = trainer.iterate()
             newer = trainer.checkpoint()
+            if evaluation := evaluator.if_due(snapshot.progress["env_steps"], newer):
+                folder.append_evaluation(evaluation)
+            folder.append_row(row)
+            row = _with_evaluation(row, evaluation)
             for log in logs:
                 log(row)
             snapshot = newer  # only now, so that the log never lacks the row of a checkpoint
-            if time.monotonic() - saved_at >= experiment.checkpoints.every_seconds:
+            is_last = row["env_steps"] >= experiment.env_steps  # saved here, so that an interruption saves it again
+            if is_last or time.monotonic() - saved_at >= experiment.checkpoints.every_seconds:
                 save_checkpoint(folder.checkpoints, snapshot, experiment.checkpoints.keep)
                 saved, saved_at = snapshot, time.monotonic()
             yield row

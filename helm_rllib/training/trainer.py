@@ -1,6 +1,7 @@
 """One RLlib algorithm, advanced an iteration at a time, with our metrics and our checkpoints."""
 
 import contextlib
+import json
 import logging
 import math
 import time
@@ -13,14 +14,14 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from helm_rllib.envs.outcomes import WINDOW_EPISODES, Outcome, summarise
+from helm_rllib.envs.outcomes import WINDOW_EPISODES, Outcome, evidence_in, summarise
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.pool.metrics import rates
 from helm_rllib.rllib.algorithm import ENV_STEPS
 from helm_rllib.rllib.config import rllib_config
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.rllib.learner import METRICS_KEY, UPDATES
-from helm_rllib.rllib.runner import OUTCOMES
+from helm_rllib.rllib.runner import OUTCOMES, cause_with_text
 from helm_rllib.storage.checkpoints import Checkpoint
 from helm_rllib.storage.run_folder import Row
 from helm_rllib.training.logs.bonus_warning import drowning
@@ -57,7 +58,7 @@ class Trainer:
             "learner_updates": 0,
             "episodes": 0,
             "runner_restarts": 0,
-            "has_success": context.spec.experiment.env.has_success,
+            "evidence": [],
             "recent_episodes": [],
         }
         self._deaths: deque[list[int]] = deque(maxlen=DEATH_WINDOW)  # the runners replaced in each iteration
@@ -71,13 +72,11 @@ class Trainer:
         result = self._train_until_progress()
         learned = result[LEARNER_RESULTS][DEFAULT_MODULE_ID]
         reported = result[ENV_RUNNER_RESULTS].get(OUTCOMES, [])
-        ended = [Outcome(*each) for each in reported if isinstance(each, tuple)]  # RLlib gives [nan] for none
+        ended = [Outcome(*json.loads(each)) for each in reported if isinstance(each, str)]  # RLlib gives [nan] for none
         # An iteration's episodes come runner by runner, so a window never cuts into them.
         window = [Outcome(*each) for each in before["recent_episodes"]] + ended
         window = window[-max(WINDOW_EPISODES, len(ended)) :]
-        has_success = before["has_success"]
-        if has_success is None and any(outcome.success is not None for outcome in ended):
-            has_success = True
+        evidence = sorted({*before["evidence"], *evidence_in(ended)})
         counters = self._context.counters()
         pool, self._pool_counters = rates(self._pool_counters, counters), counters
         totals = {
@@ -87,7 +86,7 @@ class Trainer:
             "episodes": before["episodes"] + len(ended),
             "runner_restarts": before["runner_restarts"] + len(self._deaths[-1]),
         }
-        self.progress = {**totals, "has_success": has_success, "recent_episodes": window[-WINDOW_EPISODES:]}
+        self.progress = {**totals, "evidence": evidence, "recent_episodes": window[-WINDOW_EPISODES:]}
         # Sorted, since RLlib's order differs between processes.
         losses = {
             k: float(v) for k, v in sorted(learned[METRICS_KEY].items()) if learned[UPDATES] or k not in _PER_UPDATE
@@ -95,7 +94,7 @@ class Trainer:
         if not all(map(math.isfinite, losses.values())):
             raise RunError(f"training diverged ({losses}); lower algorithm.learning_rate or the rewards")
         experiment = self._context.spec.experiment
-        row = {**totals, **summarise(window, has_success, experiment.env.return_range), **losses, **pool}
+        row = {**totals, **summarise(window, experiment.env, evidence), **losses, **pool}
         warning = drowning(experiment, row, window)
         if "bonus_size" in row:
             row["bonus_drowns"] = int(bool(warning))
@@ -153,13 +152,10 @@ class Trainer:
         try:
             with _own_errors():
                 result: dict[str, Any] = self.algorithm.train()
-        except RuntimeError as error:  # RLlib wraps an env's error in one without text
-            cause = error.__cause__
-            while cause and not str(cause):
-                cause = cause.__cause__
-            if str(error) or not isinstance(cause, Exception):
+        except RuntimeError as error:
+            if str(error):
                 raise
-            raise cause from None
+            raise cause_with_text(error) from None
         if config.num_env_runners and time.monotonic() - started >= config.sample_timeout_s:
             raise RunError(f"an env runner gave no samples for {config.sample_timeout_s:.0f} s; does its env hang?")
         return result

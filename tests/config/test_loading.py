@@ -39,9 +39,12 @@ def test_any_encoding_and_newline(load, encoding, newline):
         *(("0.0003", rate) for rate in ("3e-4", "3E-4", '"3e-4"', ".0003", "3.e-4", "0.0003 \t")),
         *(("helm_v2", name) for name in ("HELMv2", "helm-v2", "'Helm V2'")),
         ("algorithm:", "algorithm:\n  name: PPO"),
+        ("algorithm:", "\t\n\t# a comment\nalgorithm:\t # another"),
+        ("0.0003", "0.0003\t# a comment" + " " * 250_000 + "x"),
         ("algorithm:", "exploration:\npolicy: {}\nresources:\n  pool:\nalgorithm:"),
         ("  learning_rate: 0.0003", "  <<: {learning_rate: 3e-4}"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_spellings(load, plain, typed):
     assert load(PLAIN.replace(plain, typed)) == load(PLAIN)
@@ -72,7 +75,7 @@ def test_spellings(load, plain, typed):
         ("env_steps: 1e999", "finite"),
         ("seed:", "seed is empty"),
         ("algorithm: {gamma: 1.5}", "algorithm.gamma is 1.5, but it must be at most 1"),
-        ("algorithm: {learning_rate: .nan}", "must be a number"),
+        ("algorithm: {learning_rate: .nan}", "must be finite"),
         ("algorithm: {rollout_length: 1, minibatches: 17}", "does not split"),
         ("resources: {pool: {gpus: 1.5}}", "share of one GPU"),
         ("resources: {pool: {node_resources: {GPU: 1}}}", "for custom resources"),
@@ -83,6 +86,12 @@ def test_spellings(load, plain, typed):
         ("seed: 1\n---\nseed: 2", "single document"),
         ("# " + "x" * 300_000, "limit of 256 KiB"),
         ("a: " + "[" * 5000, "limit of 20 levels"),
+        ("seed: " + "1" * 20_000, "limit of 1000 digits"),
+        ("seed: " + "1" * 200_000 + "x", "must be a number"),
+        ("a: &a " + "x" * 100_000 + "\nb: [" + "*a, " * 5000 + "]", "4,000,000 characters"),
+        ("seed: !!int [1]", "expected a scalar"),
+        ("seed: !!bool x", "does not fit its !!tag"),
+        ("seed: !!timestamp x", "does not fit its !!tag"),
         ("a: &a [*a]", "contains itself"),
         ("a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in range(30)), "limit of 20 levels"),
         ("a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9)), "limit of 20000"),
@@ -186,3 +195,22 @@ def test_another_algorithm_starts_from_its_own_defaults_even_if_the_file_names_n
 def test_settings_that_do_not_fit_together(overrides, message):
     with pytest.raises(UserError, match=message):
         load_experiment("doorkey", overrides)
+
+
+def test_a_dict_is_an_experiment(load):
+    assert load_experiment({"env": {"id": "MiniGrid-Empty-5x5-v0"}}, {"seed": 3}) == load(ENV + "seed: 3")
+
+
+@pytest.mark.parametrize(
+    ("section", "message"),
+    [
+        ("wrappers: [FrameStack]", "named by its module and class"),
+        ("wrappers: [{id: 'a:B', kwarg: {}}]", "did you mean env.wrappers.0.kwargs?"),
+        ("inputs: []", "at least one entry"),
+        ("metrics: [[1]]", "must be text"),
+        ("kwargs: {day: !!timestamp 2026-01-01}", "may hold only numbers"),
+    ],
+)
+def test_mistakes_in_the_env_section(load, section, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        load(f"env: {{id: X-v0, {section}}}")

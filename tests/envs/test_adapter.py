@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from helm_rllib.config.schema import EnvSettings
+from helm_rllib.config.env import EnvSettings
 from helm_rllib.envs.adapter import Adapter
-from helm_rllib.envs.outcomes import Outcome, summarise
-from helm_rllib.envs.task import build_env
+from helm_rllib.envs.making import build_env
 from helm_rllib.errors import UserError
 from tests.helpers import WALK
 from tests.toy_envs import Fixed
@@ -20,8 +19,12 @@ def box(array, high=255):
     return spaces.Box(0, high, array.shape, array.dtype)
 
 
-def observe(space, observation):
-    env = Adapter(Fixed(space, observation), "Mine-v0", 1)
+def adapted(env, **settings):
+    return Adapter(env, EnvSettings(id="Mine-v0", **settings))
+
+
+def observe(space, observation, **settings):
+    env = adapted(Fixed(space, observation), **settings)
     seen, _ = env.reset()
     assert seen in env.observation_space
     return seen
@@ -38,80 +41,93 @@ def observe(space, observation):
         (RGB.astype(np.float32) / 255, 1, RGB),
         (RGB.astype(np.float64), 255, RGB),
         (RGB // 128, 1, RGB // 128 * 255),
+        (np.dstack([RGB, RGB[..., :1]]), 255, np.dstack([RGB, RGB[..., :1]])),
+        (np.stack([GREY, RGB]), 255, np.dstack([GREY, RGB])),
+        (np.stack([GREY, RGB]).transpose(0, 3, 1, 2), 255, np.dstack([GREY, RGB])),
+        (RGB.transpose(2, 0, 1)[:2], 255, RGB[..., :2]),
     ],
 )
-def test_every_layout_becomes_rgb(given, high, expected):
+def test_every_layout_becomes_height_width_and_channels(given, high, expected):
     image = observe(box(given, high), given)["image"]
     assert np.array_equal(image, expected)
     assert not np.shares_memory(image, given)
 
 
-def test_a_dict_gives_its_image_and_goal_and_names_what_is_left_out(monkeypatch):
-    warnings = []
-    monkeypatch.setattr("helm_rllib.envs.spaces._warn_once", warnings.append)
-    space = spaces.Dict(obs=box(RGB), goal=spaces.Discrete(3), speed=spaces.Box(0, 1, (2,)))
-    seen = observe(space, {"obs": RGB, "goal": 2, "speed": np.zeros(2)})
-    assert np.array_equal(seen["image"], RGB)
-    assert seen["goal"] == "2"
-    assert warnings[0].endswith("not speed")
+def test_signed_pixels_come_back_exactly():
+    assert np.array_equal(observe(spaces.Box(-1, 1, RGB.shape), np.float32(RGB / 127.5 - 1))["image"], RGB)
+
+
+DICT = spaces.Dict(
+    obs=box(RGB),
+    goal=spaces.Discrete(3),
+    depth=spaces.Box(0, 10, (6, 9, 1)),
+    body=spaces.Tuple([spaces.Box(0, 1, (2,)), spaces.Discrete(3, start=5)]),
+)
+VALUE = {"obs": RGB, "goal": 2, "depth": np.ones((6, 9, 1)), "body": ([0.25, 1], 6)}
 
 
 @pytest.mark.parametrize(
-    "space",
+    ("inputs", "seen", "left_out"),
     [
-        spaces.Box(-1, 1, (4,)),
-        spaces.Box(-1, 1, (8, 8, 3)),
-        spaces.Box(0, 255, (4, 84, 84), np.uint8),
-        spaces.Box(0, 255, (8, 8, 4), np.uint8),
-        spaces.Box(0, 255, (2, 8, 8, 3), np.uint8),
-        spaces.Discrete(4),
-        spaces.Tuple([box(RGB)]),
-        spaces.Dict(speed=spaces.Box(0, 1, (2,))),
-        spaces.Dict(left=box(RGB), right=box(RGB)),
+        (None, {"image", "goal"}, {"depth", "body.0", "body.1"}),
+        ("all", {"image", "goal", "depth", "body.0", "body.1"}, set()),
+        (["image", "body"], {"image", "body.0", "body.1"}, {"goal", "depth"}),
+        (["depth", "body.1"], {"image", "body.1"}, {"obs", "goal", "body.0"}),
     ],
-    ids=str,
 )
-def test_other_observation_spaces_are_refused_by_name(space):
-    with pytest.raises(UserError, match=re.escape(str(space))):
-        Adapter(Fixed(space), "Mine-v0", 1)
+def test_inputs_choose_among_the_entries(inputs, seen, left_out):
+    assert observe(DICT, VALUE, inputs=inputs).keys() == seen
+    assert set(adapted(Fixed(DICT), inputs=inputs).observations.left_out) == left_out
 
 
-@pytest.mark.parametrize("actions", [spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 2])], ids=str)
-def test_other_action_spaces_are_refused_by_name(actions):
+def test_entries_become_pixels_text_and_flat_numbers():
+    seen = observe(DICT, VALUE, inputs="all")
+    assert np.array_equal(seen["image"], RGB)
+    assert (seen["goal"], list(seen["body.0"]), list(seen["body.1"])) == ("2", [0.25, 1], [0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("space", "settings", "message"),
+    [
+        (spaces.Text(4), {}, "no image and no numbers"),
+        (spaces.Sequence(spaces.Discrete(2)), {}, "no image and no numbers"),
+        (spaces.Discrete(10**6), {}, "at most 65,536 numbers"),
+        (DICT, {"inputs": ["dept"]}, "did you mean depth?"),
+    ],
+)
+def test_what_cannot_be_an_input_is_refused_by_name(space, settings, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        adapted(Fixed(space), **settings)
+
+
+def test_other_action_spaces_are_refused_by_name():
+    actions = spaces.Tuple([spaces.Discrete(2)])
     with pytest.raises(UserError, match=re.escape(str(actions))):
-        Adapter(Fixed(box(RGB), actions=actions), "Mine-v0", 1)
+        adapted(Fixed(box(RGB), actions=actions))
 
 
 @pytest.mark.parametrize(
     ("space", "given"),
-    [(box(RGB), RGB[:5]), (box(RGB), RGB / 255), (box(RGB / 255, 1), RGB), (box(RGB / 255, 1), RGB * np.nan)],
+    [
+        (box(RGB), RGB[:5]),
+        (box(RGB), RGB / 255),
+        (box(RGB / 255, 1), RGB),
+        (box(RGB / 255, 1), RGB * np.nan),
+        (box(RGB / 1), RGB / 255),
+        (spaces.Box(0, 1, (2,)), [0, np.nan]),
+        (spaces.Box(0, 1, (2,)), [0]),
+        (spaces.Discrete(2), -1),
+    ],
 )
-def test_an_image_outside_its_space_is_refused(space, given):
+def test_an_observation_outside_its_space_is_refused(space, given):
     with pytest.raises(UserError, match="the env gave"):
         observe(space, given)
 
 
 def test_actions_count_from_zero_and_repeat():
-    env = Adapter(Fixed(box(RGB), actions=spaces.Discrete(3, start=5)), "Mine-v0", action_repeat=4)
+    env = adapted(Fixed(box(RGB), actions=spaces.Discrete(3, start=5)), action_repeat=4)
     assert env.action_space == spaces.Discrete(3)
     assert env.step(1)[1] == 4 * 6
-
-
-@pytest.mark.parametrize(
-    ("kwargs", "info"),
-    [({}, {"is_success": True}), ({"reward": 0}, {"is_success": False}), ({"truncate": True}, {})],
-)
-def test_success_is_termination_on_a_positive_reward(kwargs, info):
-    env = build_env(EnvSettings(id=WALK, kwargs={"lengths": [2], **kwargs}, action_repeat=5))
-    env.reset(seed=0)
-    assert {key: value for key, value in env.step(0)[4].items() if key == "is_success"} == info
-
-
-def test_time_outs_count_as_failures_once_success_means_something():
-    timed_out, won = Outcome(1.0, 10, None), Outcome(3.0, 2, True)
-    assert summarise([timed_out, won], None) == {"task_return": 2, "success_rate": 0.5, "episode_length": 6}
-    assert [summarise([timed_out], known)["success_rate"] for known in (None, True)] == [None, 0]
-    assert summarise([won], False)["success_rate"] is None
 
 
 @pytest.mark.parametrize(
@@ -123,6 +139,10 @@ def test_time_outs_count_as_failures_once_success_means_something():
         ({"id": "no such id"}, "not a gymnasium id"),
         ({"id": "absent_module:Mine-v0"}, "put absent_module.py in the current folder"),
         ({"id": WALK, "kwargs": {"lenghts": 1}}, "unexpected keyword argument 'lenghts'"),
+        ({"id": "tests.odd_envs:Sied"}, "did you mean Side"),
+        ({"id": "builtins:dict"}, "gave a dict, which is no env"),
+        ({"id": WALK, "wrappers": ["tests.odd_envs:Scale"]}, "did you mean Scaled"),
+        ({"id": WALK, "wrappers": [{"id": "tests.odd_envs:Scaled", "kwargs": {"b": 1}}]}, "cannot apply"),
     ],
 )
 def test_wrong_ids_and_arguments(settings, message):

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from minigrid.core.world_object import Ball, Door, Key, Lava
 
-from helm_rllib.config.schema import EnvSettings
+from helm_rllib.config.env import EnvSettings
+from helm_rllib.envs.infos import caption_in, position_in
+from helm_rllib.envs.making import build_env
 from helm_rllib.envs.minigrid.captions import caption_of
-from helm_rllib.envs.task import build_env, caption_in, position_in
 from helm_rllib.errors import UserError
 
 

@@ -5,9 +5,10 @@ from minigrid.core.world_object import Ball
 from minigrid.envs import EmptyEnv
 from minigrid.wrappers import RGBImgPartialObsWrapper
 
-from helm_rllib.config.schema import EnvSettings
+from helm_rllib.config.env import EnvSettings
 from helm_rllib.envs.goals import goal_codes
-from helm_rllib.envs.task import build_env, inspect_task
+from helm_rllib.envs.inspection import inspect_task
+from helm_rllib.envs.making import build_env
 
 TASKS = [
     ("MiniGrid-MemoryS11-v0", {}),

@@ -14,11 +14,12 @@ import pytest
 import helm_rllib
 from benchmarks.worlds.agreement import checks
 from helm_rllib.agent.video import picture
-from helm_rllib.config.schema import EnvSettings
+from helm_rllib.config.env import EnvSettings
 from helm_rllib.envs import system_libraries
+from helm_rllib.envs.inspection import inspect_task
+from helm_rllib.envs.making import build_env
 from helm_rllib.envs.miniworld.opengl import import_miniworld
 from helm_rllib.envs.system_libraries import install_command
-from helm_rllib.envs.task import build_env, inspect_task
 from helm_rllib.errors import RunError
 
 TASKS = ["CollectHealth", "FourRooms", "MazeS3Fast", "PickupObjects", "PutNext", "Sign", "TMaze", "YMaze"]
@@ -112,7 +113,7 @@ def test_verdicts_goals_and_the_map():
             over = terminated or truncated
         return info
 
-    assert last_info("CollectHealth", 0)["is_success"] is None
+    assert "is_success" not in last_info("CollectHealth", 0)
     assert last_info("Sign", 0)["is_success"] is False  # a time-out
     assert not inspect_task(EnvSettings(id="MiniWorld-Sign-v0")).reads_goal  # it is fixed by the constructor
     env = ours("TMaze", render_mode="rgb_array")

@@ -14,9 +14,10 @@ from gymnasium.utils.env_checker import check_env
 
 from benchmarks.worlds.agreement import checks
 from helm_rllib.agent.video import picture
-from helm_rllib.config.schema import EnvSettings
+from helm_rllib.config.env import EnvSettings
+from helm_rllib.envs.inspection import inspect_task
+from helm_rllib.envs.making import build_env
 from helm_rllib.envs.scenes.renderer import Camera
-from helm_rllib.envs.task import build_env, inspect_task
 
 NAMES = ["PlayroomLift", "PlayroomPut", "PlayroomFind", "CitySmall", "City"]
 IDS = [f"helm_rllib/{name}-v0" for name in NAMES]

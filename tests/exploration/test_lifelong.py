@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from helm_rllib.config.schema import EnvSettings
+from helm_rllib.config.env import EnvSettings
 from helm_rllib.envs.goals import word_codes
-from helm_rllib.envs.task import build_env
+from helm_rllib.envs.making import build_env
 from helm_rllib.exploration.episodic_memory import EpisodicMemory, OneHotMemory
 from helm_rllib.exploration.ld import WORD_CLASSES, word_classes
 from helm_rllib.exploration.ngu import CONTROLLABLE_ADAM, lifelong_factor

@@ -4,7 +4,7 @@ import pytest
 
 from helm_rllib.agent.calibration import calibrate
 from helm_rllib.agent.spec import AgentSpec
-from helm_rllib.envs.task import inspect_task
+from helm_rllib.envs.inspection import inspect_task
 from helm_rllib.pool.launch import RunningPool
 from helm_rllib.serving.hosting import in_process_backend
 from helm_rllib.serving.locating import locate_models

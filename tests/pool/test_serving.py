@@ -10,7 +10,7 @@ import torch
 
 from helm_rllib.agent.calibration import calibrate
 from helm_rllib.agent.spec import AgentSpec
-from helm_rllib.envs.task import inspect_task
+from helm_rllib.envs.inspection import inspect_task
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.embedding_cache import frame_key
 from helm_rllib.frozen.loading import load_image_encoder

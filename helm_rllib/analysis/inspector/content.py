@@ -5,21 +5,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 from PIL import Image
 
 from helm_rllib.agent.acting import TrainedRun
+from helm_rllib.agent.evaluation import fresh_env, task_in
+from helm_rllib.agent.video import view_of
+from helm_rllib.analysis.inspector.actions import action_rows
 from helm_rllib.analysis.inspector.episode import Episode, after_wipes, play_episode
 from helm_rllib.analysis.inspector.novelty import novelty_of
 from helm_rllib.analysis.inspector.recall import Recall, recall_of
-from helm_rllib.analysis.inspector.scenery import Maps, action_names
+from helm_rllib.analysis.inspector.scenery import Maps
 from helm_rllib.analysis.page import png_uri
 from helm_rllib.config.exploration import BonusSettings
-from helm_rllib.config.schema import model_names
-from helm_rllib.envs.task import build_env
+from helm_rllib.envs.outcomes import success_rule
 from helm_rllib.errors import UserError
 from helm_rllib.exploration.pipeline import decayed_scale
 from helm_rllib.frozen.embedding_cache import frame_key
 from helm_rllib.frozen.sources import labelled
+from helm_rllib.storage.run_folder import revisions_in
 
 _EVERY_WIPE_UP_TO, _SPACED_WIPES = 64, 32
 _ATTENDED, _MAX_FRAME_SIDE = 6, 192
@@ -30,31 +34,35 @@ def content_of(run: TrainedRun, seed: int, max_steps: int, wipe_at: int | None) 
     remembers = experiment.memory.method != "none"
     if wipe_at and not remembers:
         raise UserError("this agent has no memory to wipe; leave out --wipe-at")
-    with build_env(experiment.env, task.module_folder) as env:
-        episode, names = play_episode(run, env, seed, max_steps, watch=maps.add), action_names(env, task.actions)
+    with fresh_env(run, experiment.env, seed) as env:
+        task_in(run, env)
+        episode = play_episode(run, env, seed, max_steps, watch=maps.add)
+        rows = action_rows(env, task, episode.actions)
         if wipe_at:
             if wipe_at >= len(episode):
                 raise UserError(
                     f"--wipe-at is {wipe_at}, but the agent's last action here is at step {len(episode) - 1}; "
                     "lower it, or choose another --seed"
                 )
-            played_on = _played_on(episode, play_episode(run, env, seed, max_steps, wipe_at), wipe_at, maps)
+            played_on = _played_on(run, episode, play_episode(run, env, seed, max_steps, wipe_at), wipe_at, maps)
     wipes = after_wipes(run, episode, _wipe_steps(len(episode), wipe_at)) if remembers else {}
-    recall, novelty, bonus = recall_of(run, episode.frames[:-1]), novelty_of(run, episode), experiment.exploration
+    recall = recall_of(run, [task.frozen_input(task.policy_inputs(each)) for each in episode.observations[:-1]])
+    novelty = novelty_of(run, episode)
+    bonus = experiment.exploration
     return {
         "env": experiment.env.id,
         "methods": [experiment.algorithm.name, experiment.memory.method, bonus.method],
-        "models": list(dict.fromkeys(map(labelled, model_names(experiment)))),
+        "models": list(map(labelled, revisions_in(run.record))),
         "trained": f"{run.env_steps:,} env steps ({run.status})",
         "seed": seed,
-        "ending": _ending(episode),
-        "frames": _pictures(episode.frames, _MAX_FRAME_SIDE),
+        "ending": _ending(run, episode),
+        "frames": _pictures([view_of(task, each) for each in episode.observations], _MAX_FRAME_SIDE),
         "maps": _pictures(maps.pictures),
         "path": _rounded(maps.path(episode.infos)),
         "goals": [observation.get("goal") for observation in episode.observations],
         "captions": [text if isinstance(text := info.get("caption"), str) else None for info in episode.infos],
-        "actionNames": names,
-        "actions": episode.actions,
+        "hasImage": task.has_image,
+        **rows,
         "rewards": episode.rewards,
         "probabilities": _rounded(episode.probabilities),
         "values": np.stack(episode.values).tolist(),
@@ -72,21 +80,22 @@ def _wipe_steps(length: int, chosen: int | None) -> list[int]:
     return sorted({*map(int, spaced), *([chosen] if chosen else [])})
 
 
-def _played_on(episode: Episode, wiped: Episode, step: int, maps: Maps) -> dict[str, Any]:
-    if not np.array_equal(episode.frames[: step + 1], wiped.frames[: step + 1]):
+def _played_on(run: TrainedRun, episode: Episode, wiped: Episode, step: int, maps: Maps) -> dict[str, Any]:
+    if not data_equivalence(episode.observations[: step + 1], wiped.observations[: step + 1], exact=True):
         raise UserError("the env does not repeat by its seed, so --wipe-at cannot replay the episode; leave it out")
     path = maps.path([*episode.infos, *wiped.infos]) if maps.pictures else None
     return {
         "step": step,
-        "ending": _ending(wiped),
+        "ending": _ending(run, wiped),
         "path": None if path is None else _rounded(path[len(episode) + 1 :]),
     }
 
 
-def _ending(episode: Episode) -> str:
+def _ending(run: TrainedRun, episode: Episode) -> str:
     how = "cut short by --max-steps"
-    if episode.outcome:
-        how = {True: "success", False: "failure", None: "the time limit"}[episode.outcome.success]
+    if outcome := episode.outcome:
+        success = success_rule(run.spec.experiment.env, [*run.evidence, outcome.evidence]).of(outcome)
+        how = {True: "success", False: "failure", None: "the end" if outcome.terminated else "the time limit"}[success]
     return f"{how} after {len(episode):,} steps, with a return of {sum(episode.rewards):.3g}"
 
 

@@ -9,10 +9,13 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from helm_rllib.agent.acting import BatchedAgent, TrainedRun, choose_action
+from helm_rllib.agent.acting import BatchedAgent, TrainedRun
 from helm_rllib.agent.evaluation import Watcher, begin_episode
 from helm_rllib.algorithms.q_learning import unsquash
-from helm_rllib.envs.outcomes import Outcome, outcome_of
+from helm_rllib.analysis.inspector.actions import shares_of
+from helm_rllib.envs.endings import OUTCOME
+from helm_rllib.envs.outcomes import Outcome
+from helm_rllib.networks.actions import choose_action
 
 _WIPES_AT_ONCE = 16
 
@@ -23,24 +26,21 @@ class Episode:
 
     observations: list[dict[str, Any]] = field(default_factory=list)
     infos: list[dict[str, Any]] = field(default_factory=list)
-    actions: list[int] = field(default_factory=list)
+    actions: list[np.ndarray] = field(default_factory=list)  # as the policy gave them
     rewards: list[float] = field(default_factory=list)
-    probabilities: list[np.ndarray] = field(default_factory=list)  # [A] each
+    probabilities: list[np.ndarray] = field(default_factory=list)  # of `shares_of`
     values: list[np.ndarray] = field(default_factory=list)  # [heads] each
     outcome: Outcome | None = None  # None if it was cut short
 
     def __len__(self) -> int:
         return len(self.actions)
 
-    @property
-    def frames(self) -> list[np.ndarray]:
-        return [observation["image"] for observation in self.observations]
-
 
 def play_episode(
     run: TrainedRun, env: gym.Env, seed: int, max_steps: int, wipe_at: int | None = None, watch: Watcher | None = None
 ) -> Episode:
     """The first episode of `evaluate --seed`. From `wipe_at` on, the agent acts as if the episode had begun there."""
+    task = run.spec.task
     episode, is_over = Episode(), False
     observation, info, generator = begin_episode(env, seed, 0)
     with contextlib.closing(BatchedAgent(run, envs=1)) as actor:
@@ -55,13 +55,13 @@ def play_episode(
             if is_over or (t := len(episode)) == max_steps:
                 break
             [logits], [values] = actor.step([observation], [t if wipe_at is None or t < wipe_at else t - wipe_at])
-            episode.probabilities.append(logits.softmax(dim=0).numpy())
+            episode.probabilities.append(shares_of(task, logits))
             episode.values.append((unsquash(values) if run.policy.spec.learns_q else values).numpy())
-            episode.actions.append(choose_action(logits, generator, greedy=False))
-            observation, reward, terminated, truncated, info = env.step(episode.actions[-1])
+            episode.actions.append(choose_action(task.spec.actions, logits, generator, greedy=False))
+            observation, reward, terminated, truncated, info = env.step(task.env_action(episode.actions[-1]))
             episode.rewards.append(float(reward))
             is_over = terminated or truncated
-    episode.outcome = outcome_of(sum(episode.rewards), len(episode), info) if is_over else None
+    episode.outcome = info[OUTCOME] if is_over else None
     return episode
 
 
@@ -75,6 +75,6 @@ def after_wipes(run: TrainedRun, episode: Episode, wipes: Sequence[int]) -> dict
                 actor.logits([episode.observations[min(wipe + age, end)] for wipe in chunk], [age] * len(chunk))
                 for age in range(end - min(chunk))
             ]
-        rows = torch.stack(logits, dim=1).softmax(dim=2).numpy()
+        rows = shares_of(run.spec.task, torch.stack(logits, dim=1))
         results |= {wipe: row[: end - wipe] for wipe, row in zip(chunk, rows, strict=True)}
     return results

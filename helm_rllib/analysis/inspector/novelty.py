@@ -25,7 +25,9 @@ class Novelty(NamedTuple):
 def novelty_of(run: TrainedRun, episode: Episode) -> Novelty | None:
     """None without a bonus."""
     spec = replace(run.spec, from_source_run=run.checkpoint.group("from_source_run"))
-    spec = for_its_bonus(spec, locate_models(spec.experiment, revisions_in(run.record)), run.backend)
+    spec = for_its_bonus(
+        spec, locate_models(spec.experiment, revisions_in(run.record), has_image=spec.task.has_image), run.backend
+    )
     spec.require_same_models(run.record["models"])
     if (bonus := spec.new_bonus()) is None:
         return None

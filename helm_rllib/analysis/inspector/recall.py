@@ -11,6 +11,7 @@ from helm_rllib.agent.acting import TrainedRun
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.loading import load_vocabulary
 from helm_rllib.frozen.sources import RANDOM_PREFIX, locate
+from helm_rllib.frozen.vocabulary import token_texts
 from helm_rllib.memory.bridge import similarities
 from helm_rllib.memory.history import History, advance
 from helm_rllib.serving.protocol import ModelSpec
@@ -58,4 +59,4 @@ def _token_names(spec: ModelSpec) -> tuple[dict[int, str], str | None]:
         vocabulary = load_vocabulary(locate(spec.name, spec.revision, "vocabulary")) or {}
     except UserError:
         return {}, "the model's vocabulary could not be read"
-    return {number: token.replace("Ġ", "␣").replace("▁", "␣") for token, number in vocabulary.items()}, None
+    return {number: text.replace(" ", "␣") for number, text in token_texts(vocabulary).items()}, None

@@ -1,16 +1,15 @@
-"""What the env itself can add to the page: a map, and the names of its actions."""
+"""What the env itself can add to the page: a map."""
 
-import enum
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
-from helm_rllib.envs.miniworld.scenes import is_miniworld, stock_name
+from helm_rllib.envs.infos import position_in
+from helm_rllib.envs.miniworld.scenes import is_miniworld
 from helm_rllib.envs.scenes.world import World
-from helm_rllib.envs.task import position_in
 from helm_rllib.errors import UserError
 
 _MAP_SIDE = 360
@@ -45,22 +44,3 @@ class Maps:
             return 0.5 + 0.9 * (points - (points.min(0) + points.max(0)) / 2) / (np.ptp(points, axis=0).max() or 1)
         corner, size = self._corner_and_size
         return np.asarray((points - corner) / size)
-
-
-def _layers(env: gym.Env) -> Iterator[gym.Env]:
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
-
-
-def action_names(env: gym.Env, count: int) -> list[str]:
-    """Only numbers where a wrapper, or MiniWorld's Sign, gives the actions other meanings."""
-    world, names = env.unwrapped, dict[int, str]()
-    if isinstance(world, World):
-        names = dict(enumerate(world.ACTIONS))
-    elif isinstance(actions := getattr(world, "actions", None), type) and issubclass(actions, enum.IntEnum):
-        names = {int(action): action.name for action in actions}
-    is_changed = any(isinstance(each, gym.ActionWrapper) for each in _layers(env)) or stock_name(env) == "Sign"
-    if is_changed or world.action_space != gym.spaces.Discrete(count):
-        names = {}
-    return [f"{number} {names.get(number, '')}".strip().replace("_", " ") for number in range(count)]

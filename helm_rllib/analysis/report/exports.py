@@ -1,14 +1,12 @@
 """A report for other programs: JSON, CSV and LaTeX."""
 
-import csv
-import io
-import re
 import textwrap
 from typing import Any
 
 from helm_rllib.analysis.report.findings import Comparison, Findings, Row
 from helm_rllib.analysis.report.text import models_text, score_cells
 from helm_rllib.frozen.sources import labelled
+from helm_rllib.tables import csv_bytes
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -89,15 +87,8 @@ def as_json(findings: Findings) -> dict[str, Any]:
 
 
 def as_csv(findings: Findings) -> bytes:
-    """Text that a spreadsheet would run as a formula gets an apostrophe."""
-    rows, file = seed_rows(findings), io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow(rows[0])
-    for row in rows:
-        writer.writerow(
-            f"'{x}" if isinstance(x, str) and re.match(r"\s*[=+\-@]|[\t\r\n]", x) else x for x in row.values()
-        )
-    return file.getvalue().encode(errors="backslashreplace")
+    rows = seed_rows(findings)
+    return csv_bytes(list(rows[0]), rows)
 
 
 def latex_text(text: str) -> str:

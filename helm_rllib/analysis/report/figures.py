@@ -14,13 +14,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from helm_rllib.analysis import statistics
+from helm_rllib.analysis.report.curves import group_curves
 from helm_rllib.analysis.report.findings import Findings, Row, Table
-from helm_rllib.analysis.report.scores import Scoring
 from helm_rllib.analysis.report.text import models_text
 
 FIGURES = {
     "curves-steps": "Training against env steps: the IQM over seeds, with a 95% interval at each point.",
     "curves-time": "The same against wall time. A run that has ended keeps its last value.",
+    "curves-evaluation": "Fresh episodes, played during training: the IQM over seeds, with a 95% interval.",
     "scores": "Final scores: each seed, and the IQM with its 95% interval.",
 }
 FORMATS = ("png", "pdf")
@@ -36,7 +37,7 @@ _COLOURS = (
     "#7f7f7f",
     "#6a3d9a",
 )
-_MAX_PANELS, _POINTS = 16, 200
+_MAX_PANELS = 16
 _RATE_LIMITS = (-0.02, 1.02)  # the whole range, so that a small difference looks small
 # Users' text is never mathematics, and publishers refuse Type 3 fonts.
 _STYLE = {
@@ -48,10 +49,16 @@ _STYLE = {
 }
 
 
+def _drawable(findings: Findings) -> list[str]:
+    curves = (group_curves(row, each.scoring, "env_steps", True) for each in findings.tasks for row in each.rows)
+    has_evaluations = any(len(points) for points, _ in curves)
+    return [name for name in FIGURES if findings.tables and (has_evaluations or name != "curves-evaluation")]
+
+
 def figure_files(findings: Findings) -> dict[str, bytes]:
     files = {}
     with matplotlib.rc_context(matplotlib.rcParamsDefault | _STYLE):  # type: ignore[arg-type]
-        for name in FIGURES:
+        for name in _drawable(findings):
             figure = _figure(findings, name)
             for suffix in FORMATS:
                 undated = {"CreationDate": None} if suffix == "pdf" else {}
@@ -59,15 +66,6 @@ def figure_files(findings: Findings) -> dict[str, bytes]:
                 figure.set_layout_engine("none")  # it is laid out now
                 files[f"{name}.{suffix}"] = content.getvalue()
     return files
-
-
-def group_curves(row: Row, scoring: Scoring, axis: str) -> tuple[np.ndarray, np.ndarray]:
-    """Points [T] and each seed's value there, [seeds, T]. They begin once every seed has a value."""
-    known = [(run.columns[axis], y, np.isfinite(y)) for run in row.runs for y in [scoring.curve(run)]]
-    if not all(has.any() for _, _, has in known):
-        return np.empty(0), np.empty((len(known), 0))
-    points = np.linspace(max(x[has][0] for x, _, has in known), max(x[-1] for x, _, _ in known), _POINTS)
-    return points, np.array([np.interp(points, x[has], y[has]) for x, y, has in known])
 
 
 def _figure(findings: Findings, name: str) -> Figure:
@@ -99,25 +97,25 @@ def _figure(findings: Findings, name: str) -> Figure:
         if name == "scores":
             _draw_scores(axes, table, coloured)
         else:
-            _draw_curves(axes, table, coloured, "env_steps" if name == "curves-steps" else "seconds")
+            _draw_curves(
+                axes, table, coloured, "seconds" if name == "curves-time" else "env_steps", name == "curves-evaluation"
+            )
     handles = [Line2D([], [], color=colour, linewidth=3) for colour in legend.values()]
     figure.legend(handles, legend, loc="outside lower left", frameon=False)
     figure.suptitle(remark, fontsize="small", color="0.3")
     return figure
 
 
-def _draw_curves(axes: Axes, table: Table, rows: Sequence[tuple[Row, str]], axis: str) -> None:
+def _draw_curves(axes: Axes, table: Table, rows: Sequence[tuple[Row, str]], axis: str, evaluated: bool) -> None:
     for row, colour in rows:
-        points, curves = group_curves(row, table.scoring, axis)
+        points, curves = group_curves(row, table.scoring, axis, evaluated)
         points = points / (60 if axis == "seconds" else 1)
-        is_a_point = len(np.unique(points)) == 1
-        axes.plot(
-            points, statistics.interquartile_mean(curves.T), "o" if is_a_point else "-", color=colour, linewidth=1.3
-        )
+        style = ".-" if evaluated else "o" if len(np.unique(points)) == 1 else "-"
+        axes.plot(points, statistics.interquartile_mean(curves.T), style, color=colour, linewidth=1.3)
         if len(curves) > 1 and len(points):
             axes.fill_between(points, *statistics.iqm_band(curves), color=colour, alpha=0.18, linewidth=0)
     axes.set(xlabel="minutes of training" if axis == "seconds" else "env steps", xlim=(0, None))
-    axes.set_ylabel(f"{table.scoring.metric} in training")
+    axes.set_ylabel(f"{table.scoring.metric} in {'evaluation' if evaluated else 'training'}")
     if axis == "env_steps":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if table.scoring.metric == "success_rate":

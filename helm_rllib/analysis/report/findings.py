@@ -9,9 +9,12 @@ import numpy as np
 
 from helm_rllib.analysis import statistics
 from helm_rllib.analysis.report.groups import Group, group_runs, split
+from helm_rllib.analysis.report.labels import relabel
 from helm_rllib.analysis.report.runs import Run, distinct
-from helm_rllib.analysis.report.scores import Scoring, median_steps
+from helm_rllib.analysis.report.scores import Scoring, evaluated_keys, median_steps, spelt
 from helm_rllib.analysis.statistics import LEVEL, Estimate
+from helm_rllib.config.metric_names import METRICS
+from helm_rllib.envs.outcomes import GUESSED
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.sources import labelled
 from helm_rllib.tables import cell
@@ -54,7 +57,7 @@ class Comparison:
 class Table:
     task: str
     scoring: Scoring
-    rows: list[Row]  # the best first
+    rows: list[Row]  # the highest first
     comparisons: list[Comparison]
     notes: list[str]
 
@@ -80,28 +83,32 @@ class Findings:
         return sorted({name for table in self.tables for row in table.rows for name in row.models})
 
 
-def findings_of(runs: list[Run], metric: str | None, threshold: float) -> Findings:
+def findings_of(runs: list[Run], metric: str | None, threshold: float, labels: Sequence[str] = ()) -> Findings:
     groups = group_runs(runs)
+    relabel(groups, labels)
     counted = [run for group in groups for run in group.counted]
-    source, is_evaluated, notes = _source(counted)
+    metric = metric and spelt(metric, counted)
+    source, is_evaluated, notes = _source(counted, metric)
     tables = []
     for task in sorted(split(groups, lambda group: group.task), key=lambda task: task[0].task):
         if finished := [run for group in task for run in group.counted]:
             scoring = Scoring.choose(task[0].task, finished, metric, threshold, is_evaluated)
             if rows := [row for group in task if (row := _row(group, scoring))]:
                 tables.append(_table(task[0].task, scoring, rows))
-    if not tables:
+    if not counted:
         named = "".join(f"\n  {cell(run.name)}: {cell(run.problem)}" for run in runs[:20])
-        raise UserError(f"none of the {len(runs)} runs has a final score; `helm-rllib resume` finishes one{named}")
+        raise UserError(f"none of the {len(runs)} runs has finished; `helm-rllib resume` finishes one{named}")
     if len(tables) > 1:
         across, why_not = _across(tables)
         tables, notes = [*across, *tables], [*notes, *why_not]
     return Findings(runs, groups, tables, source, notes)
 
 
-def _source(runs: Sequence[Run]) -> tuple[str, bool, list[str]]:
+def _source(runs: Sequence[Run], metric: str | None) -> tuple[str, bool, list[str]]:
     """Scores of evaluation and of training are never mixed."""
     evaluations = [run.evaluation for run in runs if run.evaluation]
+    if evaluations and metric and metric not in METRICS and not any(metric in evaluated_keys(run) for run in runs):
+        return "each run's last row of training", False, []
     if runs and len(evaluations) == len(runs):
         counts = " or ".join(map(str, sorted({each["episodes"] for each in evaluations})))
         return f"{counts} fresh episodes with each run's last checkpoint", True, []
@@ -115,7 +122,12 @@ def _source(runs: Sequence[Run]) -> tuple[str, bool, list[str]]:
 
 def _row(group: Group, scoring: Scoring) -> Row | None:
     for run in group.counted:
-        if scoring.score(run) is None:
+        if run.edited_since and not scoring.is_evaluated:
+            keys = ", ".join(run.edited_since)
+            run.problem = f"it trained with another {keys} than its config.yaml has; undo the edit, or add --evaluate"
+        elif run.last("episodes") == 0 and scoring.score(run) is None:
+            run.problem = "no episode ended in training; train for longer, or set env.max_episode_steps"
+        elif scoring.score(run) is None:
             run.problem = f"it ended without a value for {scoring.metric}"
     if not (runs := group.counted):
         return None
@@ -134,11 +146,12 @@ def _table(task: str, scoring: Scoring, rows: list[Row]) -> Table:
         if min(x.seeds, y.seeds) < MIN_SEEDS:
             verdict = TOO_FEW
         elif p <= LEVEL:
-            verdict = "better" if test.p_greater < test.p_less else "worse"
+            above, below = ("better", "worse") if scoring.metric in METRICS else ("higher", "lower")
+            verdict = above if test.p_greater < test.p_less else below
         comparisons.append(
             Comparison(x, y, statistics.probability_of_improvement(x.scores, y.scores), test, p, verdict)
         )
-    return Table(task, scoring, rows, comparisons, _notes(rows, comparisons, family))
+    return Table(task, scoring, rows, comparisons, [*_notes(rows, comparisons, family), *_run_notes(rows, scoring)])
 
 
 def _notes(rows: Sequence[Row], comparisons: Sequence[Comparison], family: int) -> list[str]:
@@ -164,12 +177,36 @@ def _notes(rows: Sequence[Row], comparisons: Sequence[Comparison], family: int) 
         )
     if distinct(group.get("env_steps") for row in rows for group in row.groups[:1]) > 1:
         notes.append("The groups trained for different numbers of env steps.")
+    return notes
+
+
+def _run_notes(rows: Sequence[Row], scoring: Scoring) -> list[str]:
+    runs = [run for row in rows for run in row.runs]
+    notes = [GUESSED] if any(map(scoring.is_guessed, runs)) else []
+    if counts := [count for run in runs if (count := scoring.episodes_with_a_value(run))]:
+        notes.append(
+            f"In {len(counts)} runs some episodes gave no {cell(scoring.metric)}; a mean is over as few as "
+            f"{min(counts):.0f} episodes."
+        )
+    if left_out := sorted({name for run in runs for name in run.record.get("task", {}).get("left_out", ())}):
+        notes.append(f"The agent did not see these entries of the observation: {cell(', '.join(left_out))}.")
+    for run in runs:
+        if run.edited:
+            notes.append(
+                f"{cell(run.name)} changed during training, in {cell(', '.join(run.edited))}; see its run.json."
+            )
+        if run.edited_since:
+            notes.append(
+                f"{cell(run.name)} trained with another {cell(', '.join(run.edited_since))} than it is scored on."
+            )
+        if run.lacks_last_rows:
+            notes.append(f"The end of the metrics.jsonl of {cell(run.name)} is lost, so its curve ends early.")
     if any(distinct(run.record.get("packages") for run in row.runs) > 1 for row in rows):
         notes.append("Some runs of one group were trained with different package versions; see their run.json.")
-    for name in sorted({name for row in rows for run in row.runs for name in run.plug_ins}):
-        if distinct(run.plug_ins[name] for row in rows for run in row.runs if name in run.plug_ins) > 1:
+    for name in sorted({name for run in runs for name in run.plug_ins}):
+        if distinct(run.plug_ins[name] for run in runs if name in run.plug_ins) > 1:
             notes.append(f"The source of {cell(name)} differs between the runs; see their run.json.")
-    if drowned := [run for row in rows for run in row.runs if run.last("bonus_drowns")]:
+    if drowned := [run for run in runs if run.last("bonus_drowns")]:
         notes.append(f"In {len(drowned)} runs, such as {cell(drowned[0].name)}, the bonus drowned the task's reward.")
     return notes
 

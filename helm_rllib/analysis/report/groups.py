@@ -1,6 +1,5 @@
 """Runs that differ only in their seed, and the shortest names that tell such groups apart."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,12 +10,14 @@ import numpy as np
 from helm_rllib.analysis.report.runs import Run, distinct
 from helm_rllib.config.overrides import flatten
 from helm_rllib.config.schema import MODEL_KEYS
+from helm_rllib.config.values import canonical
 from helm_rllib.tables import cell
 
 _Item = TypeVar("_Item")
-_NO_PART_OF_IT = {"seed", "checkpoints", "logging"}
+_NO_PART_OF_IT = {"seed", "checkpoints", "logging", "evaluation"}
 # What a result is a result of. Any other setting may be tuned for each task.
 _IDENTITY = ("memory.method", "exploration.method", "algorithm.name", *(".".join(key) for key in MODEL_KEYS))
+_EDITED = "edited_in_training"
 _LACKING = ["lacking"]
 
 
@@ -42,7 +43,7 @@ class Group:
 def split(items: Iterable[_Item], by: Callable[[_Item], Any]) -> list[list[_Item]]:
     parts = defaultdict(list)
     for item in items:
-        parts[json.dumps(by(item), sort_keys=True)].append(item)
+        parts[canonical(by(item))].append(item)
     return list(parts.values())
 
 
@@ -53,9 +54,10 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
     for run in sorted(runs, key=lambda run: not run.revisions):
         if run.experiment:
             settings = flatten(run.experiment.model_dump(exclude=_NO_PART_OF_IT))
-            usual = revisions.setdefault(json.dumps(settings, sort_keys=True), run.revisions)
+            usual = revisions.setdefault(canonical(settings), run.revisions)
+            settings[_EDITED] = ", ".join(run.edited) or "nothing"
             settings["revisions"] = run.revisions or usual  # a run may have failed before its models loaded
-            groups.setdefault(json.dumps(settings, sort_keys=True), Group(settings)).runs.append(run)
+            groups.setdefault(canonical(settings), Group(settings)).runs.append(run)
     for group in groups.values():
         for first, *others in split(group.counted, lambda run: run.seed):
             for run in others:
@@ -67,6 +69,9 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
         for group in same_id:
             group.task = ", ".join([cell(group.get("env.id")), *(_setting(group, key) for key in keys)])
     _label(every, [])
+    for group in every:
+        if group.get(_EDITED) != "nothing" and _EDITED not in group.label:
+            group.label += f", {_setting(group, _EDITED)}"
     return every
 
 

@@ -1,6 +1,5 @@
 """Finding run folders, and reading what a report needs of them."""
 
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from helm_rllib.config.metric_names import METRICS
 from helm_rllib.config.schema import Experiment
-from helm_rllib.envs.outcomes import METRICS
+from helm_rllib.config.values import canonical
 from helm_rllib.errors import UserError
+from helm_rllib.storage.checkpoints import list_checkpoints, steps_of
+from helm_rllib.storage.provenance import ONLY_LOGGED, changes, is_current, settings_of
 from helm_rllib.storage.run_folder import RunFolder, parse_record, revisions_in
 
 _COLUMNS = ("env_steps", "seconds", "episodes", "bonus_drowns", *METRICS)
@@ -32,6 +34,10 @@ class Run:
     evaluation: dict[str, Any] | None = None  # of its last checkpoint
     revisions: dict[str, str | None] = field(default_factory=dict)  # by frozen model; empty until they have loaded
     plug_ins: dict[str, str] = field(default_factory=dict)  # the hash of each one's source
+    evaluations: dict[str, np.ndarray] = field(default_factory=dict)  # the columns of those during training
+    edited: list[str] = field(default_factory=list)  # keys that changed part of the way through training
+    edited_since: list[str] = field(default_factory=list)  # keys of config.yaml that it never trained with
+    lacks_last_rows: bool = False
 
     def last(self, column: str) -> float | None:
         values = self.columns.get(column, np.empty(0))
@@ -93,8 +99,18 @@ def _read(path: Path, experiments: dict[bytes, Experiment]) -> Run:
     experiment, seed = _experiment(folder, experiments)
     try:
         run = Run(str(path), str(record["status"]), None, experiment, seed, record, _columns(folder.rows()))
+        checkpoint = next(reversed(list_checkpoints(folder.checkpoints)), None)
         steps = int(run.last("env_steps") or 0)
-        run.evaluation = each if (each := folder.evaluation()) and each["env_steps"] == steps else None
+        if run.status == "finished" and checkpoint and steps < experiment.env_steps <= steps_of(checkpoint):
+            steps, run.lacks_last_rows = steps_of(checkpoint), True
+        settings = settings_of(experiment) | {"seed": str(seed)}
+        kept = folder.evaluation()
+        run.evaluation = (
+            kept if kept and kept["env_steps"] == steps and is_current(kept, settings, checkpoint) else None
+        )
+        run.evaluations = _columns([{"seconds": 0, **each} for each in folder.evaluations()])
+        run.edited = sorted({key for edit in record.get("edits", []) for key in edit["changes"]} - {*ONLY_LOGGED})
+        run.edited_since = sorted(changes(record.get("settings", {}), settings).keys() - {"env_steps", *ONLY_LOGGED})
         run.revisions = revisions_in(record)
         run.plug_ins = {name: each["sha256"] for name, each in record.get("plug_ins", {}).items()}
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -118,7 +134,8 @@ def _experiment(folder: RunFolder, known: dict[bytes, Experiment]) -> tuple[Expe
 
 
 def _columns(rows: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
-    columns = {name: np.array([row.get(name) for row in rows], np.float64) for name in _COLUMNS}
+    names = dict.fromkeys([*_COLUMNS, *(name for row in rows for name in row)])
+    columns = {name: np.array([row.get(name) for row in rows], np.float64) for name in names}
     steps, seconds = columns["env_steps"], columns["seconds"]
     if any(np.isinf(values).any() for values in columns.values()) or np.isnan(steps + seconds).any():
         raise UserError("metrics.jsonl has a row without env_steps or seconds, or with an infinite value")
@@ -128,4 +145,4 @@ def _columns(rows: Sequence[dict[str, Any]]) -> dict[str, np.ndarray]:
 
 
 def distinct(values: Iterable[Any]) -> int:
-    return len({json.dumps(value, sort_keys=True) for value in values})
+    return len({canonical(value) for value in values})

@@ -8,8 +8,13 @@ from helm_rllib.tables import cell, table
 Cells = list[list[str]]  # the first row is the head
 
 
+def _number_text(x: float) -> str:
+    """With at least three significant digits."""
+    return f"{x:#.3g}" if 0 < abs(x) < 0.1 else f"{x:.3f}" if abs(x) < 10 else f"{x:,.1f}"
+
+
 def estimate_text(estimate: Estimate) -> str:
-    value, low, high = (None if x is None else f"{x:.3f}" if abs(x) < 10 else f"{x:,.1f}" for x in estimate)
+    value, low, high = (None if x is None else _number_text(x) for x in estimate)
     return f"{value}" if low is None else f"{value} [{low}, {high}]"
 
 
@@ -20,7 +25,7 @@ def _steps_text(row: Row) -> str:
 
 def score_cells(each: Table) -> Cells:
     threshold = each.scoring.threshold
-    cells = [["Group", "Seeds", f"{each.scoring.metric}: IQM [95%]"]]
+    cells = [["Group", "Seeds", f"{cell(each.scoring.metric)}: IQM [95%]"]]
     cells[0] += [] if threshold is None else [f"Median env steps to {100 * threshold:g}% success"]
     for row in each.rows:
         seeds = f"{row.seeds}" + f" ({row.left_out} left out)" * bool(row.left_out)

@@ -47,14 +47,15 @@ function drawChart(id, series, step, colour, range) {
   byId(id).replaceChildren(stroke([[step / last, 0], [step / last, 1]], "#999", 1), stroke(points, colour, 2));
   const now = series.find(([t]) => t === step);
   byId(`${id}-now`).textContent = now ? number(now[1]) : "";
-  byId(`${id}-range`).textContent = `${id === "change" ? "Total variation, from" : "From"} ${number(low)} to ${number(high)}`;
+  byId(`${id}-range`).textContent = `${id !== "change" ? "From" : data.ranges ? "Shift of the means, as a share of their ranges, from" : "Total variation, from"} ${number(low)} to ${number(high)}`;
 }
 
 function drawCharts(step) {
   drawChart("value", data.values.map((heads, t) => [t, heads[0]]), step, BLUE);
   drawChart("bonus-value", data.values.map((heads, t) => [t, heads[1]]), step, BLUE);
   drawChart("bonus", Object.entries(data.novelty?.bonus ?? {}).map(([t, value]) => [Number(t), value]), step, BLUE);
-  const change = (shares, t) => shares.reduce((sum, share, a) => sum + Math.abs(share - wiped(t)[a]), 0) / 2;
+  const change = (shares, t) => shares.reduce((sum, share, a) => sum + Math.abs(share - wiped(t)[a]), 0)
+    / (data.parts * (data.ranges ? 1 : 2));
   drawChart("change", data.probabilities.flatMap((shares, t) => (wiped(t) ? [[t, change(shares, t)]] : [])), step, ORANGE, [0, 1]);
 }
 
@@ -72,14 +73,16 @@ function drawMap(step) {
 function drawPolicy(step) {
   const bar = (share, className) => element("div", { className, style: `width: ${percent(share)}` });
   const other = wiped(step);
-  const row = (share, action) => element("tr", { className: action === data.actions[step] ? "taken" : "" },
+  const within = ([low, high], share) => number(low + share * (high - low));
+  const text = (share, action) => (data.ranges ? within(data.ranges[action], share) : percent(share));
+  const row = (share, action) => element("tr", { className: data.taken[step].includes(action) ? "taken" : "" },
     element("td", {}, data.actionNames[action]),
     element("td", {}, bar(share, "bar"), other ? bar(other[action], "bar wiped") : ""),
-    element("td", {}, percent(share)),
-    element("td", { className: "orange" }, other ? percent(other[action]) : ""));
+    element("td", {}, text(share, action)),
+    element("td", { className: "orange" }, other ? text(other[action], action) : ""));
   byId("policy").replaceChildren(...(data.probabilities[step] ?? []).map(row));
   byId("result").textContent = step < last
-    ? `It takes action ${data.actionNames[data.actions[step]]}, for a reward of ${number(data.rewards[step])}.`
+    ? `It takes action ${data.actionTexts[step]}, for a reward of ${number(data.rewards[step])}.`
     : `The end: ${data.ending}.`;
 }
 

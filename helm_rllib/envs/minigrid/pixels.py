@@ -1,5 +1,6 @@
 """MiniGrid's own 56x56 first-person view, gathered from an atlas of tiles."""
 
+import sys
 from typing import Any, SupportsFloat, cast
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from helm_rllib.envs.minigrid.captions import caption_of
 from helm_rllib.envs.minigrid.views import RememberedViews
+from helm_rllib.envs.observations import AnyText
 
 TILE_SIZE = 8
 _UNSEEN = OBJECT_TO_IDX["unseen"]
@@ -68,12 +70,14 @@ class MiniGridPixels(gym.Wrapper):
     The atlas knows stock objects only, so an env from outside minigrid is drawn by its own code.
     """
 
-    def __init__(self, env: gym.Env) -> None:
+    def __init__(self, env: gym.Env, with_direction: bool = False) -> None:
         super().__init__(env)
+        self._with_direction = with_direction
         self._world = cast(Any, env.unwrapped)
         side = self._world.agent_view_size * TILE_SIZE
-        image, goal = gym.spaces.Box(0, 255, (side, side, 3), np.uint8), gym.spaces.Text(1, min_length=0)
-        self.observation_space = gym.spaces.Dict(image=image, goal=goal)
+        image, goal = gym.spaces.Box(0, 255, (side, side, 3), np.uint8), AnyText()
+        direction: dict[str, gym.Space] = {"direction": gym.spaces.Discrete(4)} if with_direction else {}
+        self.observation_space = gym.spaces.Dict({"image": image, "goal": goal, **direction})
         self._is_stock = type(self._world).__module__.startswith("minigrid.")
         if self._is_stock and type(self._world).gen_obs is MiniGridEnv.gen_obs:
             self._world.gen_obs = RememberedViews(self._world)
@@ -84,8 +88,6 @@ class MiniGridPixels(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        if terminated or truncated:
-            info = {"is_success": bool(terminated and float(reward) > 0), **info}
         return self._observe(observation), reward, terminated, truncated, self._describe(observation) | info
 
     def _describe(self, observation: dict[str, Any]) -> dict[str, Any]:
@@ -93,4 +95,13 @@ class MiniGridPixels(gym.Wrapper):
 
     def _observe(self, observation: dict[str, Any]) -> dict[str, Any]:
         image = _ATLAS.render(observation["image"]) if self._is_stock else self._world.get_pov_render(TILE_SIZE)
-        return {"image": image, "goal": observation["mission"]}
+        direction = {"direction": observation["direction"]} if self._with_direction else {}
+        return {"image": image, "goal": observation["mission"], **direction}
+
+
+def silence_level_generator(world: gym.Env) -> None:
+    """BabyAI prints a line for each level that it draws and rejects."""
+    if (module := sys.modules.get("minigrid.envs.babyai.core.roomgrid_level")) and isinstance(
+        world, module.RoomGridLevel
+    ):
+        vars(module)["print"] = lambda *_, **__: None

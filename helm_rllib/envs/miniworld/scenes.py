@@ -116,9 +116,6 @@ class OwnScene(gym.Wrapper):
             observation, reward, terminated, truncated, info = self.env.step(action)
             if terminated or truncated:
                 self.frames.catch_up()
-        if (terminated or truncated) and (name := stock_name(self)):
-            # CollectHealth pays for survival, and has no goal.
-            info = {"is_success": None if name == "CollectHealth" else terminated and float(reward) > 0, **info}
         return observation, reward, terminated, truncated, self._describe() | info
 
     def _describe(self) -> dict[str, Any]:

@@ -22,11 +22,19 @@ def say(text: str) -> None:
         print(text, flush=True)
 
 
+def scores_text(row: Row, prefix: str = "") -> str:
+    rate, task_return = row[f"{prefix}success_rate"], row[f"{prefix}task_return"]
+    parts = [f"return {'-' if task_return is None else format(task_return, '.3g')}"]
+    if row.get(f"{prefix}has_success") is not False:
+        guessed = " (guessed)" if row.get(f"{prefix}success_is_guessed") else ""
+        parts.insert(0, "success -" if rate is None else f"success {rate:.0%}{guessed}")
+    if f"{prefix}coverage" in row:
+        parts.append(f"coverage {row[f'{prefix}coverage']:.1f}")
+    return "  ".join(parts)
+
+
 def progress_text(row: Row, total: int) -> str:
-    success = "-" if row["success_rate"] is None else f"{row['success_rate']:.0%}"
-    task_return = "-" if row["task_return"] is None else f"{row['task_return']:.3g}"
-    coverage = f"  coverage {row['coverage']:.1f}" if "coverage" in row else ""
-    return f"{row['env_steps']:,}/{total:,} steps  success {success}  return {task_return}{coverage}"
+    return f"{row['env_steps']:,}/{total:,} steps  {scores_text(row)}"
 
 
 def status_line(rows: deque[Row], total: int) -> str:
@@ -49,6 +57,8 @@ def progress_display(total: int) -> Iterator[Callable[[Row], None]]:
     def show(row: Row) -> None:
         nonlocal printed
         rows.append(row)
+        if "evaluation/episodes" in row:
+            say(f"evaluation at {row['env_steps']:,} steps: {scores_text(row, 'evaluation/')}")
         if not bar.disable:
             bar.start()
             bar.update(task, completed=row["env_steps"], description=status_line(rows, total))

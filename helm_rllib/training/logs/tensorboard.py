@@ -1,5 +1,6 @@
 """TensorBoard events with env steps on the x axis."""
 
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -33,9 +34,9 @@ class Events:
     @staticmethod
     def _event(row: Row) -> Event:
         values = [
-            Summary.Value(tag=name.replace("pool_", "pool/"), simple_value=value)
+            Summary.Value(tag=re.sub("^pool_", "pool/", name), simple_value=value)
             for name, value in row.items()
-            if value is not None and name != "env_steps"
+            if value is not None and not isinstance(value, bool) and name != "env_steps"
         ]
         return Event(wall_time=time.time(), step=row["env_steps"], summary=Summary(value=values))
 

@@ -1,0 +1,33 @@
+"""Whether an experiment's methods can work with its env's spaces."""
+
+from helm_rllib.config.algorithms import R2D2Settings
+from helm_rllib.config.memory import AlignedMemorySettings, BagSettings, FrozenMemorySettings
+from helm_rllib.config.schema import Experiment
+from helm_rllib.envs.task import Task
+from helm_rllib.errors import UserError
+
+_SPACES = {"multi_discrete": "MultiDiscrete", "multi_binary": "MultiBinary", "box": "Box"}
+
+
+def require_fit(experiment: Experiment, task: Task) -> None:
+    env_id, policy, memory = experiment.env.id, experiment.policy, experiment.memory
+    if isinstance(experiment.algorithm, R2D2Settings) and task.action_kind != "discrete":
+        raise UserError(
+            f"r2d2 takes Discrete actions only, and those of {env_id} are {_SPACES[task.action_kind]}; "
+            "set algorithm.name to ppo or impala"
+        )
+    has_history = isinstance(memory, BagSettings | FrozenMemorySettings)
+    if policy.encoder == "none" and not (policy.image_encoder or has_history or task.vectors):
+        raise UserError("with policy.encoder none the policy sees nothing; set policy.image_encoder")
+    if task.has_image:
+        return
+    lacks = f"needs an image, and the agent sees none of {env_id}"
+    if policy.image_encoder:
+        raise UserError(f"policy.image_encoder {lacks}; remove that key")
+    if isinstance(memory, AlignedMemorySettings):
+        raise UserError(f"memory.method {memory.method} {lacks}; choose helm_v2 or gru, which take a vector")
+    if getattr(experiment.exploration, "image_encoder", None):
+        raise UserError(
+            f"exploration.method {experiment.exploration.method} with an image_encoder {lacks}; "
+            "choose vis_ngu, vis_rnd, e3b, noveld or etd, which take a vector"
+        )

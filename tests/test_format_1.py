@@ -49,7 +49,8 @@ def assert_rows(rows, recorded):
     assert len(rows) == len(recorded)
     for row, expected in zip(rows, recorded, strict=True):
         if row["has_success"] is False:
-            expected = expected | {"success_rate": None} if "success_rate" in expected else expected
+            assert row["success_rate"] is None
+            expected = {key: value for key, value in expected.items() if key != "success_rate"}
         assert {key: row[key] for key in expected} == pytest.approx(expected, **CLOSE)
 
 

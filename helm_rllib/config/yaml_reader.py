@@ -168,17 +168,17 @@ def _check_node(node: yaml.Node, path: str, lines: dict[str, int], source: str) 
         for child in children:
             _check_node(child, f"{path}[].", lines, source)
         return
-    seen: dict[str, int] = {}
+    seen: dict[tuple[str, str], int] = {}
     for key, value in node.value:
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
             raise UserError(f"{source}, line {line}: a key must be plain text")
         _check_node(key, path, lines, source)
-        if key.value in seen:
+        if earlier := seen.get((key.tag, key.value)):
             raise UserError(
-                f"{source}, line {line}: duplicate key {path}{key.value} (also on line {seen[key.value]}); keep one"
+                f"{source}, line {line}: duplicate key {path}{key.value} (also on line {earlier}); keep one"
             )
-        seen[key.value] = lines[path + key.value] = line
+        seen[key.tag, key.value] = lines[path + key.value] = line
         _check_node(value, path if key.value == "<<" else f"{path}{key.value}.", lines, source)
 
 

@@ -1,7 +1,9 @@
 """From an experiment's `env` section to the env that the agent sees."""
 
 import copy
+import functools
 import inspect
+import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, cast
@@ -31,7 +33,21 @@ def make_env(experiment: ExperimentLike) -> gym.Env:
 
     Observations are a Dict: `image`, uint8 [H, W, C], any `goal` text, and any other inputs as flat vectors.
     """
-    return _adapted(load_experiment(experiment).env, None)
+    return _Remakeable(load_experiment(experiment).env)
+
+
+class _Remakeable(gym.Wrapper):
+    """Its `spec` makes it again from the settings, as gymnasium's checker and vector envs do."""
+
+    def __init__(self, settings: EnvSettings, **kwargs: Any) -> None:
+        self._settings = settings.model_copy(update={"kwargs": settings.kwargs | kwargs})
+        super().__init__(_adapted(self._settings, None))
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        inner = self.env.spec
+        again = functools.partial(_Remakeable, self._settings)
+        return inner and replace(inner, entry_point=again, kwargs={}, additional_wrappers=())
 
 
 def build_env(settings: EnvSettings, spec: EnvSpec | None = None) -> gym.Env:
@@ -66,6 +82,8 @@ def _in_pixels(env: gym.Env, settings: EnvSettings) -> gym.Env:
 def _made(spec: EnvSpec, kwargs: Mapping[str, Any]) -> gym.Env:
     if is_stock_miniworld(spec):  # the registration may come from another process
         import_miniworld()
+    if kwargs.get("render_mode") != "human":  # pygame would look for a sound card, noisily
+        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     try:
         with constructing():
             creator: Any = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point

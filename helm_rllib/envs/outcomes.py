@@ -11,8 +11,9 @@ WINDOW_EPISODES = 100  # that a row of training's metrics averages
 GUESSED = "Success is guessed: the env gives no verdict, so an episode counts if its last step pays above 0."
 
 # What an episode shows of the meaning of success: the env gave a verdict; it is of a suite that pays only at its
-# goal; a step before the last paid above 0; the last alone did; or nothing. `env.has_success: false` rules it out.
-Evidence = Literal["verdict", "goal", "paid early", "paid last", "none", "ruled out"]
+# goal; a step before the last paid above 0; the last alone did; or nothing. `env.has_success: false` rules it out,
+# and of an episode in a checkpoint of format 1 it is unknown.
+Evidence = Literal["verdict", "goal", "paid early", "paid last", "none", "ruled out", "unknown"]
 
 
 class Outcome(NamedTuple):
@@ -30,7 +31,8 @@ class SuccessRule(NamedTuple):
 
     def of(self, outcome: Outcome) -> bool | None:
         """Where the env gives verdicts, an episode without one has failed."""
-        return outcome.success and (self.is_guessed or outcome.evidence == "verdict") if self.applies else None
+        counts = self.is_guessed or outcome.evidence in ("verdict", "unknown")
+        return outcome.success and counts if self.applies else None
 
 
 def evidence_in(outcomes: Iterable[Outcome]) -> set[str]:

@@ -33,7 +33,7 @@ def _upgraded_progress(progress: dict[str, Any]) -> dict[str, Any]:
             task_return,
             length,
             bool(success),
-            "verdict",
+            "unknown",
             True,
             {k: x for k, x in zip(COUNTS, counts, strict=False) if x is not None},
         ]

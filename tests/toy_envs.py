@@ -14,9 +14,9 @@ class Cue(gym.Env):
     observation_space = spaces.Box(0, 255, (20, 20, 3), np.uint8)
     action_space = spaces.Discrete(2)
 
-    def __init__(self, delay=1, raise_after=None, die_after=None, hang_after=None, chatty=False):
+    def __init__(self, delay=1, raise_after=None, die_after=None, hang_after=None, chatty=False, exit_after=None):
         self.delay, self.raise_after, self.die_after, self.chatty = delay, raise_after, die_after, chatty
-        self.hang_after, self.lifetime = hang_after, 0
+        self.hang_after, self.exit_after, self.lifetime = hang_after, exit_after, 0
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -31,6 +31,8 @@ class Cue(gym.Env):
         self.lifetime += 1
         if self.lifetime == self.raise_after:
             raise OSError("the simulator fell over")
+        if self.lifetime == self.exit_after:
+            raise SystemExit
         if self.lifetime == self.die_after:
             os.kill(os.getpid(), signal.SIGKILL)
         if self.lifetime == self.hang_after:

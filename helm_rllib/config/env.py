@@ -63,13 +63,13 @@ class EnvSettings(Section):
     id: Annotated[Text, BeforeValidator(_by_name)]
     """A gymnasium id, `my_module:MyEnv-v0`, or a class or a function that makes the env, as `my_module:MyEnv`."""
     kwargs: Arguments = Field(default_factory=dict)
-    """Passed to the env's constructor [as written](envs.md#arguments)."""
+    """Passed to the env's constructor [as written](your-env.md#arguments)."""
     wrappers: Annotated[list[WrapperSettings], BeforeValidator(_listed)] = Field(default_factory=list)
-    """[Wrappers](envs.md#wrappers), the innermost first: each is `my_module:MyWrapper` or `{id: ..., kwargs: ...}`."""
+    """[Wrappers](your-env.md#wrappers), the innermost first: each is `my_module:MyWrapper` or `{id: ..., kwargs: ...}`."""
     reset_options: Arguments = Field(default_factory=dict)
     """Passed as `options` to every reset."""
     inputs: Annotated[Literal["all"] | list[str] | None, BeforeValidator(_inputs)] = None
-    """The [entries](envs.md#observations) of a Dict or a Tuple that the agent sees, or `all`. If unset, the image and
+    """The [entries](your-env.md#observations) of a Dict or a Tuple that the agent sees, or `all`. If unset, the image and
     any goal, or all entries if there is no image."""
     action_repeat: Annotated[Positive, Field(le=1000)] = 1
     """Rewards are summed over the repeat. Stock MiniWorld tasks draw only its last frame."""
@@ -78,9 +78,9 @@ class EnvSettings(Section):
     success_key: Text | None = None
     """The entry of an episode's last `info` that says whether it succeeded. If unset, `is_success` or `success`."""
     has_success: bool | None = None
-    """Whether there is a [success rate](envs.md#success). If unset, the episodes decide."""
+    """Whether there is a [success rate](your-env.md#success). If unset, the episodes decide."""
     metrics: Annotated[list[Text], BeforeValidator(_names)] = Field(default_factory=list)
-    """Entries of an episode's last `info` to [average and log](envs.md#the-envs-own-metrics): numbers, or dicts of
+    """Entries of an episode's last `info` to [average and log](your-env.md#the-envs-own-metrics): numbers, or dicts of
     numbers."""
     return_range: Annotated[list[float] | None, BeforeValidator(_rising_pair)] = None
     """`[low, high]`. It adds `normalised_return` = (return - low) / (high - low), unclipped."""

@@ -7,6 +7,8 @@ import logging
 import os
 import shutil
 import socket
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -19,8 +21,9 @@ from helm_rllib.config.modules import module_path
 from helm_rllib.config.schema import Experiment, plug_ins_of
 from helm_rllib.cores import usable_cpus
 from helm_rllib.errors import UserError
-from helm_rllib.launch.process import interrupt_once, noise_to
-from helm_rllib.launch.ray_internals import init_quietly, loopback_only
+from helm_rllib.launch import reaper
+from helm_rllib.launch.process import children_deaf_to_sigterm, interrupt_once, noise_to
+from helm_rllib.launch.ray_internals import init_quietly, loopback_only, shut_down_at_once
 
 _LOCAL_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, on Linux too: the node's address is 127.0.0.1
@@ -104,15 +107,18 @@ def local_ray(logs: Path | None, dashboard_port: int | None = None) -> Iterator[
     daemons: set[psutil.Process] | None = None
     with mock.patch.dict(os.environ, _LOCAL_SETTINGS), loopback_only():
         try:
-            init_quietly(
-                temp,
-                dashboard_port,
-                num_cpus=usable_cpus(),
-                resources={"TPU": 0},  # looking for TPUs asks a metadata address too
-                log_to_driver=False,
-                logging_level=logging.WARNING,
-            )
-            daemons = set(psutil.Process().children()) - others
+            # The jobs of a head with a dashboard are its children, and `ray job stop` must reach them.
+            with contextlib.nullcontext() if dashboard_port else children_deaf_to_sigterm():
+                init_quietly(
+                    temp,
+                    dashboard_port,
+                    num_cpus=usable_cpus(),
+                    resources={"TPU": 0},  # looking for TPUs asks a metadata address too
+                    log_to_driver=False,
+                    logging_level=logging.WARNING,
+                )
+                daemons = set(psutil.Process().children()) - others
+                daemons.add(_start_reaper(temp, daemons))
             yield
         finally:
             _shut_down(set(psutil.Process().children()) - others if daemons is None else daemons)
@@ -122,6 +128,12 @@ def local_ray(logs: Path | None, dashboard_port: int | None = None) -> Iterator[
             shutil.rmtree(temp, ignore_errors=True)
 
 
+def _start_reaper(temp: Path, daemons: set[psutil.Process]) -> psutil.Process:
+    command = [sys.executable, "-P", reaper.__file__, str(os.getpid()), str(temp), *(str(each.pid) for each in daemons)]
+    nowhere = subprocess.DEVNULL
+    return psutil.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
+
+
 def _shut_down(daemons: set[psutil.Process]) -> None:
     """End Ray, and wait until all that it started is gone; its workers and agents would linger for seconds."""
     started = set(daemons)
@@ -129,7 +141,7 @@ def _shut_down(daemons: set[psutil.Process]) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
             started.update(daemon.children(recursive=True))
     try:
-        ray.shutdown()
+        shut_down_at_once()
     finally:
         for process in started:
             with contextlib.suppress(psutil.NoSuchProcess):

@@ -26,6 +26,21 @@ def handling_stops(handler: Callable[[int, Any], None]) -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL if old is None else old)
 
 
+@contextlib.contextmanager
+def children_deaf_to_sigterm() -> Iterator[None]:
+    """A scheduler sends SIGTERM to all of a job's processes. If the raylet went, Ray would end this one unsaved."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def hear_sigterm() -> None:
+    """For a worker that makes envs, which may start programs of their own and must be able to end them."""
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+
+
 def interrupt_once() -> contextlib.AbstractContextManager[None]:
     """The first Ctrl-C or SIGTERM raises KeyboardInterrupt; later ones cannot break off the saving and tidying."""
     has_fired = False

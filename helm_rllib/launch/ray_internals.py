@@ -52,6 +52,17 @@ def init_quietly(temp: Path, dashboard_port: int | None, **options: Any) -> None
         )
 
 
+def shut_down_at_once() -> None:
+    """Ray would wait a second for each daemon to heed a SIGTERM that it does not hear."""
+    kill_all = Node.kill_all_processes
+
+    def kill_at_once(node: Node, **options: object) -> None:
+        kill_all(node, **options | {"allow_graceful": False})
+
+    with mock.patch.object(Node, "kill_all_processes", kill_at_once):
+        ray.shutdown()
+
+
 def publish_address() -> None:
     """Let the jobs of a local head find it, as `ray start` does."""
     utils.write_ray_address(ray.get_runtime_context().gcs_address, worker.global_worker.node.temp_dir)

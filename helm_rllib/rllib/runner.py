@@ -20,6 +20,7 @@ from helm_rllib.envs.infos import read_info
 from helm_rllib.envs.making import build_env
 from helm_rllib.envs.task import Task
 from helm_rllib.errors import RunError, UserError
+from helm_rllib.launch.process import hear_sigterm
 from helm_rllib.rllib.connectors import PolicyInputs
 from helm_rllib.rllib.internals import RunnerBase
 from helm_rllib.seeding import Stream, derive_seed
@@ -41,6 +42,7 @@ class TrainingEnv(gym.Wrapper):
     def __init__(self, context: Mapping[str, Any]) -> None:
         """`spec` is the driver's registration of an id that names no module, since a worker may lack it."""
         task: Task = context["task"]
+        hear_sigterm()
         look_in(*task.module_folders)
         super().__init__(build_env(context["settings"], context["spec"]))
         self._task, self._reads = task, context["reads"]

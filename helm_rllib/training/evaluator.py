@@ -8,6 +8,7 @@ import ray
 from helm_rllib.agent.acting import TrainedPolicy
 from helm_rllib.agent.evaluation import evaluate
 from helm_rllib.errors import RunError, UserError
+from helm_rllib.launch.process import hear_sigterm
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.serving.hosting import in_process_backend
 from helm_rllib.storage.checkpoints import Checkpoint
@@ -21,6 +22,7 @@ def shares_the_pool(context: RunContext) -> bool:
 
 class _Player:
     def __init__(self, context: RunContext) -> None:
+        hear_sigterm()
         spec = context.spec
         self._spec = replace(spec, models=replace(spec.models, bonus_encoder=None, alignment_encoder=None))
         pool = spec.experiment.resources.pool

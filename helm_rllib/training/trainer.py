@@ -72,7 +72,9 @@ class Trainer:
         result = self._train_until_progress()
         learned = result[LEARNER_RESULTS][DEFAULT_MODULE_ID]
         reported = result[ENV_RUNNER_RESULTS].get(OUTCOMES, [])
-        ended = [Outcome(*json.loads(each)) for each in reported if isinstance(each, str)]  # RLlib gives [nan] for none
+        # RLlib gives one item bare, and NaN for none.
+        reported = reported if isinstance(reported, list) else [reported]
+        ended = [Outcome(*json.loads(each)) for each in reported if isinstance(each, str)]
         # An iteration's episodes come runner by runner, so a window never cuts into them.
         window = [Outcome(*each) for each in before["recent_episodes"]] + ended
         window = window[-max(WINDOW_EPISODES, len(ended)) :]

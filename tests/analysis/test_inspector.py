@@ -39,7 +39,7 @@ def test_the_episode_is_the_first_of_evaluate(trained):
         [outcome] = play(run, range(1), seed, False, 1, lambda _, each, frames=frames: frames.append(each["image"]))
         episode = play_episode(run, env, seed, 100)
         assert episode.outcome == outcome
-        assert np.array_equal(episode.frames, frames)
+        assert np.array_equal([each["image"] for each in episode.observations], frames)
     assert play_episode(run, env, 0, 2).outcome is None
 
 

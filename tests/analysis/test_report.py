@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from helm_rllib.analysis.report import exports, figures, findings, runs
+from helm_rllib.analysis.report import curves, exports, figures, findings, runs
 from tests.analysis.made_up_runs import make_group, make_run
 from tests.helpers import ROOT
 
@@ -135,7 +135,7 @@ def test_a_seed_whose_episodes_all_timed_out_scores_zero(tmp_path):
     make_run(tmp_path / "1", 0, 1, curve=[None] * 10)
     [table] = found(tmp_path).tables
     assert table.rows[0].iqm.value == 0.5
-    points, curves = figures.group_curves(table.rows[0], table.scoring, "env_steps")
+    points, curves = curves.group_curves(table.rows[0], table.scoring, "env_steps")
     assert (points[[0, -1]].tolist(), curves[:, [0, -1]].tolist()) == ([100, 1000], [[0.1, 1], [0, 0]])
 
 
@@ -217,3 +217,35 @@ def test_a_mistake_is_named_and_nothing_is_lost(tmp_path, monkeypatch, cli, argu
     assert (result.code, message in result.err) == (2, True), result.err
     assert (tmp_path / "mine/table.tex").read_text() == "mine"
     assert not (tmp_path / "report").exists()
+
+
+def test_labels_rename_a_part_a_group_or_a_task_and_never_merge_two(tmp_path):
+    def names(*labels):
+        [table] = findings.findings_of(runs.find_runs([tmp_path]), None, 0.9, labels).tables
+        return [table.task, *(row.label for row in table.rows)]
+
+    make_run(tmp_path / "a", 0.9, memory__length=8)
+    make_run(tmp_path / "b", 0.8, memory__length=32)
+    make_run(tmp_path / "c", 0.7, memory__method="none")
+    assert names("helm_v2=HELMv2", "memory.length=8=M=8", "memory=none=PPO", "MiniGrid-MemoryS11-v0=Memory") == [
+        "Memory",
+        "HELMv2, M=8",
+        "HELMv2, memory.length=32",
+        "PPO",
+    ]
+    for label, message in (("lstm=LSTM", "the names are"), (f"{tmp_path}=All", "give each its own")):
+        with pytest.raises(ValueError, match=message):
+            names(label)
+
+
+def test_one_seed_that_was_paid_on_the_way_withdraws_the_guess_of_all(tmp_path):
+    make_run(tmp_path / "a", 1.0, row={"has_success": True, "success_is_guessed": True})
+    make_run(tmp_path / "b", 0.5, seed=1, row={"has_success": False, "success_rate": None})
+    assert result_of(tmp_path)["tables"][0]["metric"] == "task_return"
+
+
+def test_runs_with_different_sources_of_a_plug_in_are_noted(tmp_path):
+    for seed, run in enumerate(make_group(tmp_path, [0.5, 0.6])):
+        record = json.loads((run / "run.json").read_text()) | {"plug_ins": {"a:B": {"sha256": str(seed)}}}
+        (run / "run.json").write_text(json.dumps(record))
+    assert any("source of a:B differs" in note for note in result_of(tmp_path)["tables"][0]["notes"])

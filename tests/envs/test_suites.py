@@ -1,7 +1,7 @@
 """Each outside suite's packaged experiment gives the frames, returns and metrics of a plain loop over its env."""
 
+import collections
 import contextlib
-import importlib
 import os
 
 import gymnasium as gym
@@ -33,12 +33,24 @@ def baby():
     return RGBImgPartialObsWrapper(gym.make("BabyAI-GoToLocal-v0"))
 
 
+def crafters_own_steps(monkeypatch):
+    """By seed. Crafter's creatures move in the order of their addresses in memory, so no episode can be replayed."""
+    import crafter
+
+    steps, step = collections.defaultdict(list), crafter.Env.step
+
+    def noting(env, action):
+        steps[env._seed].append(step(env, action))
+        return steps[env._seed][-1]
+
+    monkeypatch.setattr(crafter.Env, "step", noting)
+    return steps
+
+
 def plain_episode(make, seed, actions):
     """The last observation, the return and the last info. The env must end with the last action."""
-    if make == "crafter":
-        env = importlib.import_module("crafter").Env(seed=seed)
-        env.reset()
-        steps = [(x, reward, done, False, info) for x, reward, done, info in map(env.step, actions)]
+    if isinstance(make, dict):
+        steps = [(x, reward, done, False, info) for x, reward, done, info in make[seed]]
     else:
         with contextlib.closing(gym.make(make) if isinstance(make, str) else make()) as env:
             env.reset(seed=seed)
@@ -72,6 +84,7 @@ def test_our_numbers_are_a_plain_loops(name, package, make, image_of, local_ray,
     assert rows_of(tmp_path / "run")[-1]["learner_updates"] > 0
     assert package.replace("_", "-") in {key.replace("_", "-") for key in record_of(tmp_path / "run")["packages"]}
 
+    make = crafters_own_steps(monkeypatch) if make == "crafter" else make
     episodes, now, reset, step = {}, {}, Adapter.reset, Adapter.step
 
     def noting_reset(env, *, seed=None, options=None):

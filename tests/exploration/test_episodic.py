@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from helm_rllib.config.exploration import BonusSettings
+from helm_rllib.errors import UserError
 from helm_rllib.exploration.episodic_memory import EpisodicMemory
 from helm_rllib.exploration.ngu import EpisodicNovelty, Kernel, RunningMean
 from helm_rllib.exploration.pipeline import decayed_scale
+from tests.exploration.bonuses import bonus_of, step_at
 from tests.helpers import VECTORS
 
 
@@ -87,3 +91,10 @@ def test_decay():
         0,
     ]
     assert decayed_scale(BonusSettings(bonus_scale=2), 10**9) == 2
+
+
+def test_a_position_that_changes_its_length_is_named():
+    score = bonus_of("ground_truth_ngu").scorer(1)
+    score(replace(step_at([0], [0]), info=[np.zeros(2)]))
+    with pytest.raises(UserError, match="has had 2 and 3 numbers"):
+        score(replace(step_at([0], [1]), info=[np.zeros(3)]))

@@ -7,6 +7,7 @@ import torch
 from helm_rllib.config.env import EnvSettings
 from helm_rllib.envs.goals import word_codes
 from helm_rllib.envs.making import build_env
+from helm_rllib.errors import UserError
 from helm_rllib.exploration.episodic_memory import EpisodicMemory, OneHotMemory
 from helm_rllib.exploration.ld import WORD_CLASSES, word_classes
 from helm_rllib.exploration.ngu import CONTROLLABLE_ADAM, lifelong_factor
@@ -14,7 +15,7 @@ from helm_rllib.exploration.shuffled_ld import ShuffledCaptions, interval_bounds
 from helm_rllib.networks.cnn import HelmSmallCNN, SmallCNN
 from helm_rllib.networks.moments import RunningMoments, sums_of
 from helm_rllib.specs import Entry
-from tests.exploration.bonuses import bonus_of, single_steps
+from tests.exploration.bonuses import bonus_of, shades, single_steps
 
 
 def visits(env_id, count):
@@ -145,3 +146,9 @@ def test_the_lifelong_factor_and_rolling_moments_by_hand():
     assert moments.standardise(torch.tensor(4e-6)) == pytest.approx(2)
     moments.add(sums_of(torch.tensor([8e-6, 8e-6])))  # the hundred earlier values count as two
     assert float(moments.mean) == pytest.approx(5e-6)
+
+
+def test_ld_states_its_limit_on_a_caption():
+    steps = single_steps(shades([0]), shades([1]), captions=["word " * 5000])
+    with pytest.raises(UserError, match="5,000 words, and the limit of ld is 256"):
+        bonus_of("ld").score(steps, None, None)

@@ -56,6 +56,8 @@ def test_a_plain_encoder_is_averaged_and_a_sentence_encoder_follows_its_files(tm
     describe("Transformer", "Pooling", "Normalize")
     assert_close(load(tmp_path)(TEXTS), torch.stack([each[0] / each[0].norm() for each in alone]))
     first_token = load(tmp_path).fingerprint
+    (tmp_path / "1_Pooling/config.json").write_text('{"pooling_mode": "mean"}')  # as version 6 saves it
+    assert_close(load(tmp_path)(TEXTS), torch.stack([each.mean(0) / each.mean(0).norm() for each in alone]))
     (tmp_path / "1_Pooling/config.json").write_text('{"pooling_mode_max_tokens": true}')
     assert not same_fingerprint(load(tmp_path).fingerprint, first_token)
     (tmp_path / "2_Dense").mkdir()

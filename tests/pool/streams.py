@@ -17,5 +17,5 @@ def play(spec, backend, frames, steps, before=None):
     with contextlib.closing(spec.client(backend, uuid.uuid4().hex, 3)) as client:
         for t, (now, numbers) in enumerate(zip(frames, steps, strict=True)):
             (before or {}).get(t, lambda: None)()
-            histories.append(client.step([{"image": frame} for frame in now], numbers, range(3)).inputs["history"])
+            histories.append(client.step(list(now), numbers, range(3)).inputs["history"])
     return np.array(histories)

@@ -35,7 +35,7 @@ def backend(request, spec):
 def test_the_fast_path_matches_plain_models(backend, spec, models):
     frames, _ = stream(0, steps=12)
     with contextlib.closing(spec.client(backend, uuid.uuid4().hex, 3)) as client:
-        outputs = [client.step([{"image": frame} for frame in now], [t] * 3, [0, 2]) for t, now in enumerate(frames)]
+        outputs = [client.step(list(now), [t] * 3, [0, 2]) for t, now in enumerate(frames)]
     encoder = load_image_encoder(locate(models.encoder), None, "float32", torch.device("cpu"))
     embeddings = torch.stack([encoder(torch.from_numpy(now)) for now in frames])
     statistics = {name: torch.tensor(array) for name, array in spec.statistics.items()}

@@ -7,7 +7,17 @@ import pytest
 
 import helm_rllib
 from helm_rllib.storage.checkpoints import newest_checkpoint
-from tests.helpers import COMMAND, WALK, assert_same_up_to_rounding, record_of, results_of, rows_of, tiny, wait_until
+from tests.helpers import (
+    COMMAND,
+    CUE,
+    WALK,
+    assert_same_up_to_rounding,
+    record_of,
+    results_of,
+    rows_of,
+    tiny,
+    wait_until,
+)
 from tests.sweeps.files import trial_folders, write_sweep
 from tests.toy_envs import Walk
 
@@ -23,11 +33,11 @@ def test_trials_share_a_pool_and_a_failed_one_stops_no_other(models, tmp_path, c
     first, second, failed = trial_folders(out)
     assert result.code == 1
     assert (
-        f"1 of 3 trials failed; `helm-rllib resume` tries them again\n{failed.name}: OSError: the simulator"
+        f"1 of 3 trials failed; `helm-rllib resume` tries them again\n{failed.name}: {CUE} failed in step: OSError"
         in result.err
     )
     assert [record_of(run)["status"] for run in (first, second, failed)] == ["finished", "finished", "failed"]
-    assert [line.split()[0] for line in result.out.partition("\nrank")[2].splitlines()[1:4]] == ["1", "2", "-"]
+    assert [line.split()[0] for line in result.out.partition("\nrank")[2].splitlines()[1:4]] == ["1", "1", "-"]
     assert json.loads(cli("evaluate", first, "--json").out)["success_rate"] > 0.9
     assert "is a sweep" in cli("evaluate", out).err
     assert cli("sweep", tmp_path / "grid.yaml", "--out", out).code == 2

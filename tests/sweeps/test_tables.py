@@ -5,18 +5,20 @@ from types import SimpleNamespace
 import pytest
 
 from helm_rllib import load_experiment
-from helm_rllib.config.grids import SweepOptions, Trial
+from helm_rllib.config.grids import SweepOptions, Trial, load_grid
 from helm_rllib.launch.capacity import fits
 from helm_rllib.launch.demands import Demand
 from helm_rllib.sweeps.early_stopping import ResumableASHA
+from helm_rllib.sweeps.manifest import Manifest
+from helm_rllib.sweeps.store import Store
 from helm_rllib.sweeps.summary import Result, ranking_text
 from tests.helpers import ROOT
 
 
 def test_the_ranking_groups_seeds_and_never_averages_in_a_failure():
     def result(label, seed, status, score):
-        trial = Trial("name", {"env.kwargs.label": label, "seed": seed}, load_experiment("quickstart"))
-        return Result(trial, status, {"task_return": score, "success_rate": None})
+        trial = Trial("name", {"memory.label": label, "seed": seed}, load_experiment("quickstart"))
+        return Result(trial, status, {"task_return": score, "success_rate": None}, ["facebook/dinov2-small"])
 
     scores = [("a", "finished", 1), ("a", "finished", 3), ("b\n", "finished", 5), ("b\n", "finished", 5)]
     scores += [("c", "finished", 9), ("c", "failed", 0), ("d", "failed", 7)]
@@ -28,6 +30,22 @@ def test_the_ranking_groups_seeds_and_never_averages_in_a_failure():
         "- d - - 1 failed",
     ]
     assert "facebook/dinov2-small" in text
+
+
+def test_each_env_of_a_grid_is_a_task_and_its_own_metric_can_rank_it(tmp_path):
+    (file := tmp_path / "grid.yaml").write_text(
+        "base: doorkey\nset: {env.metrics: [got]}\nmetric: got.wood\ngrid:\n  env.kwargs: [{a: !!python/tuple [1]}, {a: {1: .inf}}]\n"
+        "  env.wrappers: [[], ['a:B']]\n  algorithm.gamma: [0.5, 0.9]"
+    )
+    grid = load_grid(file)
+    results = [Result(trial, "finished", {"task_return": -n, "got.wood": n}) for n, trial in enumerate(grid.trials)]
+    lines = ranking_text(results, grid.options.metric).splitlines()[1:9]
+    assert [(line[0], line.split()[-3]) for line in lines] == list(zip("12121212", "10325476", strict=True))
+    Manifest(grid.trials, grid.options).save(store := Store(str(tmp_path)))
+    assert [trial.experiment for trial in Manifest.load(store).trials] == [trial.experiment for trial in grid.trials]
+    file.write_text(file.read_text().replace("got.wood", "gto"))
+    with pytest.raises(ValueError, match="line 3: metric is 'gto'"):
+        load_grid(file)
 
 
 def test_a_seed_whose_episodes_all_timed_out_counts_as_failing():
@@ -97,7 +115,10 @@ def test_asha_remembers_an_earlier_attempt_and_never_stops_a_trial_at_its_end():
 
     options = SweepOptions(early_stopping={"method": "asha", "grace_steps": 100})
     earlier = {"good": [{"env_steps": 110, "task_return": 5.0}]}
-    scheduler = ResumableASHA(options, {"good": 400, "bad": 400, "short": 100, "slow": 400}, earlier)
+    changes = {"good": {}, "bad": {}, "short": {"env_steps": 100}, "slow": {}, "hard": {"env.kwargs.size": 99}}
+    trials = [Trial(name, {}, load_experiment("quickstart", {"env_steps": 400} | x)) for name, x in changes.items()]
+    scheduler = ResumableASHA(options, trials, earlier)
+    assert decision("hard", 105, 0.0) == "CONTINUE"  # it is of another task
     assert decision("bad", 50, 0.0) == decision("slow", 120, None) == decision("short", 105, 0.0) == "CONTINUE"
     assert decision("bad", 105, 0.0) == "STOP"
     assert decision("good", 120, -1.0) == "CONTINUE"  # it has passed this rung already

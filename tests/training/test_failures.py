@@ -20,6 +20,7 @@ from helm_rllib.storage.run_folder import RunFolder
 from helm_rllib.training import standalone
 from helm_rllib.training.trainer import Trainer
 from tests.helpers import (
+    COMMAND,
     WALK,
     assert_same_up_to_rounding,
     living,
@@ -164,12 +165,9 @@ def test_sigkill_while_writing_a_checkpoint_and_then_resume(models, tmp_path, sp
     refused = cli("resume", run)
     assert (refused.code, "another process is writing" in refused.err) == (2, True)
     family = psutil.Process(process.pid).children(recursive=True)
-    daemons = [each for each in family if each.name() in ("raylet", "gcs_server")]
     process.kill()
     process.wait()
-    wait_until(lambda: not living(daemons))
-    for agent in living(family):  # Ray's agents take a minute to notice
-        agent.kill()
+    wait_until(lambda: not living(family), seconds=30)
     before, rows_before = newest_checkpoint(run / "checkpoints"), rows_of(run)
     assert before.progress["env_steps"] == rows_before[1]["env_steps"] < rows_before[2]["env_steps"]
 
@@ -187,6 +185,34 @@ def test_sigkill_while_writing_a_checkpoint_and_then_resume(models, tmp_path, sp
 
     assert cli("resume", run).code == 0
     assert rows_of(run) == rows
+
+
+def test_sigterm_to_every_process_saves_and_exits_130(models, tmp_path, spawn):
+    experiment = tiny(models, env_steps=10**7, checkpoints__every_seconds=0, resources__env_runners=1)
+    run = tmp_path / "run"
+    process = spawn([*COMMAND, "train", write_experiment(tmp_path / "e.yaml", experiment), "--out", run])
+    wait_until(lambda: len(rows_of(run)) > 2, process)
+    family = psutil.Process(process.pid).children(recursive=True)
+    for each in living(family):
+        each.terminate()
+    process.terminate()
+    assert (process.wait(), record_of(run)["status"], living(family)) == (130, "interrupted", [])
+    assert newest_checkpoint(run / "checkpoints").progress["env_steps"] >= rows_of(run)[-2]["env_steps"]
+
+
+def test_an_env_that_exits_ends_the_run_with_the_cause(models, tmp_path, cli):
+    experiment = write_experiment(tmp_path / "e.yaml", tiny(models, env__kwargs={"exit_after": 20}))
+    result = cli("train", experiment, "--out", tmp_path / "run")
+    assert (result.code, record_of(tmp_path / "run")["status"]) == (1, "failed")
+    assert "failed in step: SystemExit (at toy_envs.py" in result.err
+
+
+def test_an_iteration_with_one_episode_counts_it(models, trainer_for):
+    trainer = trainer_for(tiny(models, env=WALK, env__kwargs={"lengths": [16]}, resources__envs_per_runner=1))
+    assert [(row["episodes"], row["task_return"]) for row in (trainer.iterate(), trainer.iterate())] == [
+        (1, 16),
+        (2, 16),
+    ]
 
 
 def test_a_restore_gives_the_learner_and_every_runner_the_saved_state(models, trained, trainer_for):

@@ -34,10 +34,13 @@ def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, al
     context = RunContext(agent_spec_of(experiment), None, new_run_name())
     with contextlib.closing(training_rows(RunFolder(run), context, print)) as rows:
         for row in rows:
-            if row["success_rate"] > 0.95 and evaluate(TrainedRun(run), episodes=100, seed=1)["success_rate"] == 1:
+            if (
+                row["success_rate"] > 0.95
+                and evaluate(TrainedRun(run), episodes=100, seed=1).summary["success_rate"] == 1
+            ):
                 break
     low, high = (0.35, 0.65) if memory == "none" else (0.95, 1)
-    assert low <= evaluate(TrainedRun(run), episodes=200, seed=0)["success_rate"] <= high
+    assert low <= evaluate(TrainedRun(run), episodes=200, seed=0).summary["success_rate"] <= high
 
 
 def test_a_time_limit_is_bootstrapped_and_a_cut_too(models, trainer_for):
@@ -76,7 +79,7 @@ def test_p2s_agent_trains_on_missions(models, tmp_path, env, algorithm):
     }
     run = helm_rllib.train(tiny(models, "lstm", env=env, algorithm=algorithm, **agent), tmp_path / "run")
     assert np.abs(newest_checkpoint(run / "checkpoints").group("optimiser")["goal.words.weight/exp_avg"]).max() > 0
-    assert evaluate(TrainedRun(run), 2, 0)["episodes"] == 2
+    assert evaluate(TrainedRun(run), 2, 0).summary["episodes"] == 2
 
 
 def test_an_env_registered_in_the_driver_alone_trains_on_a_remote_runner(models, tmp_path, monkeypatch):

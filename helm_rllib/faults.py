@@ -35,7 +35,7 @@ def blaming(part: object, method: str) -> Iterator[None]:
         yield
     except (UserError, RunError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if not is_plug_in(part):
             raise
         raise fault(part, f".{method} failed: {describe_failure(error)}") from error

@@ -39,8 +39,10 @@ def _names(value: Any) -> Any:
 
 
 def _inputs(value: Any) -> Any:
-    if value is None or value == "all":
-        return value
+    if value is None:
+        return None
+    if isinstance(value, str) and value.strip().lower() == "all":
+        return "all"
     if not (names := _names(value)) or not all(isinstance(name, str) for name in names):
         raise ValueError("it must be `all`, or a list of at least one entry of the observation")
     return names
@@ -65,12 +67,13 @@ class EnvSettings(Section):
     kwargs: Arguments = Field(default_factory=dict)
     """Passed to the env's constructor [as written](your-env.md#arguments)."""
     wrappers: Annotated[list[WrapperSettings], BeforeValidator(_listed)] = Field(default_factory=list)
-    """[Wrappers](your-env.md#wrappers), the innermost first: each is `my_module:MyWrapper` or `{id: ..., kwargs: ...}`."""
+    """[Wrappers](your-env.md#wrappers), the innermost first: each is `my_module:MyWrapper`, or
+    `{id: ..., kwargs: ...}`."""
     reset_options: Arguments = Field(default_factory=dict)
     """Passed as `options` to every reset."""
     inputs: Annotated[Literal["all"] | list[str] | None, BeforeValidator(_inputs)] = None
-    """The [entries](your-env.md#observations) of a Dict or a Tuple that the agent sees, or `all`. If unset, the image and
-    any goal, or all entries if there is no image."""
+    """The [entries](your-env.md#observations) of a Dict or a Tuple that the agent sees, or `all`. If unset, the
+    image and any goal, or all entries if there is no image."""
     action_repeat: Annotated[Positive, Field(le=1000)] = 1
     """Rewards are summed over the repeat. Stock MiniWorld tasks draw only its last frame."""
     max_episode_steps: Positive | None = None

@@ -32,7 +32,7 @@ def import_module(module: str, named_by: str) -> ModuleType:
     importlib.invalidate_caches()
     try:
         return importlib.import_module(module)
-    except Exception as error:  # the user's module may raise anything
+    except (Exception, SystemExit) as error:  # the user's module may raise anything
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             cause = f"{error}; put {module}.py in the current folder or beside the experiment's file, or install it"
         else:

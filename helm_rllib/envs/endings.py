@@ -51,8 +51,9 @@ class Judged(gym.Wrapper):
         super().__init__(env)
         self._adapter = adapter
         self._settings = settings
-        # These pay for reaching the goal, and for nothing else. CollectHealth pays for survival.
+        # These end on a positive reward only at their goal. CollectHealth pays for survival.
         self._has_a_goal = isinstance(env.unwrapped, MiniGridEnv) or stock_name(env) not in (None, "CollectHealth")
+        self._may_pay_early = stock_name(env) == "PickupObjects"  # in another, that shows a reward of the user's
         self._begin()
 
     def _begin(self) -> None:
@@ -96,7 +97,7 @@ class Judged(gym.Wrapper):
                 return bool(verdict), "verdict"
         if settings.success_key or "is_success" in info:  # None says that there is no verdict to give
             return False, "none"
-        if self._has_a_goal:
+        if self._has_a_goal and (self._may_pay_early or not self._has_paid_early):
             return terminated and last_pays, "goal"
         if self._has_paid_early:
             return terminated and last_pays, "paid early"

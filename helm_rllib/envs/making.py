@@ -138,7 +138,7 @@ def _wrapped(env: gym.Env, wrapper: WrapperSettings) -> gym.Env:
     kind = find_wrapper(wrapper.id)
     try:
         wrapped = kind(env, **_arguments_for(kind, copy.deepcopy(wrapper.kwargs)))
-    except Exception as error:  # the user's wrapper may raise anything
+    except (Exception, SystemExit) as error:  # the user's wrapper may raise anything
         raise UserError(f"cannot apply {wrapper.id} with {wrapper.kwargs}: {describe_failure(error)}") from error
     if not isinstance(wrapped, gym.Env):
         raise UserError(f"the wrapper {wrapper.id} gave a {type(wrapped).__name__}, but must give a gymnasium env")

@@ -45,11 +45,10 @@ def success_rule(settings: EnvSettings, evidence: Collection[str]) -> SuccessRul
         return SuccessRule(False)
     if "verdict" in evidence or settings.success_key:
         return SuccessRule("verdict" in evidence or settings.has_success)
-    if settings.has_success or "goal" in evidence:
-        return SuccessRule(True, is_guessed=True)
-    if "paid early" in evidence:
+    if "paid early" in evidence and not settings.has_success:
         return SuccessRule(False)
-    return SuccessRule(True, is_guessed=True) if "paid last" in evidence else SuccessRule(None)
+    can_guess = settings.has_success or "goal" in evidence or "paid last" in evidence
+    return SuccessRule(True, is_guessed=True) if can_guess else SuccessRule(None)
 
 
 def summarise(outcomes: Sequence[Outcome], settings: EnvSettings, earlier: Collection[str] = ()) -> dict[str, Any]:

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from helm_rllib.analysis.report import curves, exports, figures, findings, runs
+from helm_rllib.analysis.report import exports, figures, findings, runs
+from helm_rllib.analysis.report.curves import group_curves
 from tests.analysis.made_up_runs import make_group, make_run
 from tests.helpers import ROOT
 
@@ -135,7 +136,7 @@ def test_a_seed_whose_episodes_all_timed_out_scores_zero(tmp_path):
     make_run(tmp_path / "1", 0, 1, curve=[None] * 10)
     [table] = found(tmp_path).tables
     assert table.rows[0].iqm.value == 0.5
-    points, curves = curves.group_curves(table.rows[0], table.scoring, "env_steps")
+    points, curves = group_curves(table.rows[0], table.scoring, "env_steps")
     assert (points[[0, -1]].tolist(), curves[:, [0, -1]].tolist()) == ([100, 1000], [[0.1, 1], [0, 0]])
 
 

@@ -9,6 +9,7 @@ from helm_rllib.envs.outcomes import summarise
 from helm_rllib.errors import UserError
 from tests.helpers import CUE, WALK
 
+BONUS = "minigrid.wrappers:ActionBonus"
 SIDE = "tests.odd_envs:Side"
 
 
@@ -42,6 +43,13 @@ def summary(pays=None, right=(1, 1, 0, 1), **settings):
         (None, {"id": WALK, "kwargs": {"truncate": True, "lengths": [3]}, "has_success": True}, 0, True, True),
         (None, {"id": CUE, "kwargs": {}, "max_episode_steps": 1}, None, None, False),
         (None, {"id": "MiniGrid-Empty-5x5-v0", "kwargs": {}, "max_episode_steps": 2}, 0, True, True),
+        (
+            None,
+            {"id": "MiniGrid-Empty-5x5-v0", "kwargs": {}, "max_episode_steps": 2, "wrappers": [BONUS]},
+            None,
+            False,
+            False,
+        ),
     ],
 )
 def test_success_is_the_envs_verdict_or_a_labelled_guess_or_nothing(pays, settings, rate, has_success, is_guessed):

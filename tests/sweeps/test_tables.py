@@ -34,7 +34,8 @@ def test_the_ranking_groups_seeds_and_never_averages_in_a_failure():
 
 def test_each_env_of_a_grid_is_a_task_and_its_own_metric_can_rank_it(tmp_path):
     (file := tmp_path / "grid.yaml").write_text(
-        "base: doorkey\nset: {env.metrics: [got]}\nmetric: got.wood\ngrid:\n  env.kwargs: [{a: !!python/tuple [1]}, {a: {1: .inf}}]\n"
+        "base: doorkey\nset: {env.metrics: [got]}\nmetric: got.wood\ngrid:\n"
+        "  env.kwargs: [{a: !!python/tuple [1]}, {a: {1: .inf}}]\n"
         "  env.wrappers: [[], ['a:B']]\n  algorithm.gamma: [0.5, 0.9]"
     )
     grid = load_grid(file)

@@ -51,10 +51,10 @@ class Walk(gym.Env):
     """Episodes of set lengths that ignore the actions, over six seeded frames. The reward is `reward` at each step."""
 
     observation_space = spaces.Box(0, 255, (20, 20, 3), np.uint8)
-    action_space = spaces.Discrete(3)
     frames = np.random.default_rng(0).integers(0, 256, (6, 20, 20, 3), dtype=np.uint8)
 
-    def __init__(self, lengths=(1, 4, 5, 23), reward=1.0, truncate=False, says="You can see"):
+    def __init__(self, lengths=(1, 4, 5, 23), reward=1.0, truncate=False, says="You can see", actions=3):
+        self.action_space = spaces.Discrete(actions)
         self.lengths, self.reward, self.truncate, self.says = lengths, reward, truncate, says
 
     def reset(self, *, seed=None, options=None):

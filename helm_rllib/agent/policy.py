@@ -100,6 +100,9 @@ class Policy(nn.Module):
         self.log_std = nn.Parameter(torch.full(actions.shape, math.log(FIRST_DEVIATION))) if is_box else None
         # Off policy, values that start as noise the size of the reward take long to unlearn.
         self.critic = _head(width, 1, critic_width, 0.01 if spec.learns_q else critic_gain)
+        # A dense task's value errors are far larger than the policy's gradient, and would take over a shared network.
+        is_apart = isinstance(self.encoders.get("vector"), VectorNetwork) and not spec.core and not spec.learns_q
+        self.critic_vector = VectorNetwork(None, spec.encoded["vector"]) if is_apart else None
         self.bonus_critic = _head(width, 1, critic_width, 0.01) if spec.has_bonus_value else None
 
     def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -109,14 +112,18 @@ class Policy(nn.Module):
         each row's first step and wherever `restart` is true, and carries its own state otherwise. `NAME_id` may mark
         equal inputs, and in place of NAME there may be a `NAME_table` [U, ...] into which it points.
         """
-        parts = [self._encoded(name, inputs) for name in self.encoders]
+        parts = {name: self._encoded(name, inputs) for name in self.encoders}
         state = None
         if self.core and self.spec.core:
-            x = torch.cat(parts, dim=-1)
+            x = torch.cat(list(parts.values()), dim=-1)
             outputs, state = run_core(self.core, x, inputs["state"], inputs.get("restart"), self.spec.core.length)
-            parts = [*parts, outputs] if self.spec.core.skip_connection else [outputs]
-        features = torch.cat([*parts, inputs["history"]] if self.spec.history_width else parts, dim=-1)
-        values = [critic(features) for critic in (self.critic, self.bonus_critic) if critic is not None]
+            parts = (parts if self.spec.core.skip_connection else {}) | {"core": outputs}
+        if self.spec.history_width:
+            parts["history"] = inputs["history"]
+        features = for_critics = torch.cat(list(parts.values()), dim=-1)
+        if self.critic_vector:
+            for_critics = torch.cat(list((parts | {"vector": self.critic_vector(inputs["vector"])}).values()), dim=-1)
+        values = [critic(for_critics) for critic in (self.critic, self.bonus_critic) if critic is not None]
         logits = self.actor(features)
         if self.log_std is not None:
             logits = torch.cat([logits, self.log_std.expand_as(logits)], dim=-1)

@@ -27,10 +27,12 @@ def look_beside(file: Path) -> None:
 def import_module(module: str, named_by: str) -> ModuleType:
     # All of these come after what is installed, so that a stray file cannot shadow a library.
     others = [path for path in sys.path if path not in _ON_THE_PATH]
-    _ON_THE_PATH[:] = (path for path in dict.fromkeys([*_OF_RUNS, os.getcwd(), *_OF_FILES]) if path not in others)
+    folders = list(dict.fromkeys([*_OF_RUNS, os.getcwd(), *_OF_FILES]))
+    _ON_THE_PATH[:] = (path for path in folders if path not in others)
     sys.path[:] = others + _ON_THE_PATH
     importlib.invalidate_caches()
     try:
+        _prefer_the_users_package(module, folders)
         return importlib.import_module(module)
     except (Exception, SystemExit) as error:  # the user's module may raise anything
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
@@ -38,6 +40,22 @@ def import_module(module: str, named_by: str) -> ModuleType:
         else:
             cause = describe_failure(error)
         raise UserError(f"cannot import {module}, which {named_by} names: {cause}") from error
+
+
+def _prefer_the_users_package(module: str, folders: list[str]) -> None:
+    """Some libraries install a package with a common name, such as `tests` or `envs`, which would hide the user's."""
+    package, *rest = module.split(".")
+    if not rest or package in sys.modules:
+        return
+    for folder in folders:
+        path = Path(folder, package, *rest)
+        if path.with_suffix(".py").is_file() or (path / "__init__.py").is_file():
+            sys.path.insert(0, folder)
+            try:
+                importlib.import_module(package)
+            finally:
+                sys.path.remove(folder)
+            return
 
 
 def module_path(name: str) -> Path | None:

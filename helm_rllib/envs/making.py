@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import os
+import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, cast
@@ -84,6 +85,9 @@ def _made(spec: EnvSpec, kwargs: Mapping[str, Any]) -> gym.Env:
         import_miniworld()
     if kwargs.get("render_mode") != "human":  # pygame would look for a sound card, noisily
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+        if sys.platform == "linux" and not os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}:
+            # Its own choice without a display ends, as it closes, the EGL connection that MiniWorld shares.
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     try:
         with constructing():
             creator: Any = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point

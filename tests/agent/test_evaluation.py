@@ -47,6 +47,7 @@ def test_json_is_alone_on_stdout_whatever_the_env_prints(run_copy, cli):
 
 def test_every_episode_is_played_out_and_does_not_depend_on_the_batch(run_copy):
     edit(run_copy / "config.yaml", "tests.toy_envs:Cue-v0", WALK)
+    edit(run_copy / "config.yaml", "kwargs: {}", "kwargs: {actions: 2}")
     run = TrainedRun(run_copy)
     alone, batched = (evaluation.play(run, range(25), 0, False, envs) for envs in (1, 7))
     assert alone == batched != evaluation.play(run, range(25), 1, False, 7)

@@ -8,11 +8,12 @@ import transformers
 import helm_rllib
 from helm_rllib.agent.acting import BatchedAgent, TrainedRun
 from helm_rllib.agent.evaluation import play
+from helm_rllib.analysis.inspector.actions import action_names
 from helm_rllib.analysis.inspector.content import content_of
 from helm_rllib.analysis.inspector.episode import after_wipes, play_episode
 from helm_rllib.analysis.inspector.novelty import novelty_of
 from helm_rllib.analysis.inspector.recall import recall_of
-from helm_rllib.analysis.inspector.scenery import Maps, action_names
+from helm_rllib.analysis.inspector.scenery import Maps
 from helm_rllib.exploration.ngu import Kernel, episodic_bonus
 from helm_rllib.memory.bridge import apply_bridge
 from tests.helpers import WALK, tiny

@@ -36,8 +36,8 @@ def test_the_command_writes_every_file_without_ray_or_torch(tmp_path):
     assert [each["iqm"]["value"] for each in table["groups"]] == pytest.approx([0.95, 0.5])
     [comparison] = table["comparisons"]
     assert (comparison["verdict"], comparison["p_corrected"]) == ("better", pytest.approx(2 / 252))
-    starts = {".png": b"\x89PNG", ".pdf": b"%PDF", ".html": b"<!doctype", ".csv": b"run,", ".tex": b"%"}
-    assert len(files := [tmp_path / name for name in result["files"]]) == 9
+    starts = {".png": b"\x89PNG", ".pdf": b"%PDF", ".html": b"<!doctype", ".csv": (b"run,", b"task,"), ".tex": b"%"}
+    assert len(files := [tmp_path / name for name in result["files"]]) == 10
     assert all(file.read_bytes().startswith(starts[file.suffix]) for file in files)
     for name in ("report.html", "seeds.csv", "table.tex"):
         text = (tmp_path / "report" / name).read_text()

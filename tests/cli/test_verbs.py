@@ -30,7 +30,7 @@ finally:
         ("algorithm.gamma=0,9", "comma"),
         ("seed=-1", "at least 0"),
         ("env.id=MiniGrid-MemoryS12-v0", "is not registered"),
-        ("env.id=CartPole-v1", "observation space Box("),
+        ("env.wrappers=[absent_module:Mine]", "cannot import absent_module"),
         ("memory.language_model=/no/such/folder", "cannot load the model /no/such/folder"),
         ("memory.length=100", "allows at most 12"),
         ("resources.env_runners=9999", "9999 x env runner (1 CPU) = 9999 CPU"),

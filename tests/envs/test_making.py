@@ -171,3 +171,23 @@ def test_a_missing_suite_names_its_install_command(name, command, monkeypatch):
     monkeypatch.setattr(suites.importlib.util, "find_spec", lambda _: None)
     with pytest.raises(UserError, match=command):
         make_env({"env": {"id": name}})
+
+
+def test_a_users_package_is_not_hidden_by_a_library_that_installs_its_name(tmp_path, monkeypatch):
+    for folder in ("library", "project"):
+        (package := tmp_path / folder / "common_name").mkdir(parents=True)
+        (package / "__init__.py").touch()
+    (package / "mine.py").write_text("from tests.odd_envs import Side")
+    monkeypatch.syspath_prepend(tmp_path / "library")
+    monkeypatch.chdir(tmp_path / "project")
+    with make_env({"env": {"id": "common_name.mine:Side"}}) as env:
+        assert env.action_space.n == 2
+
+
+def test_closing_a_pygame_env_leaves_opengl_working():
+    with make_env({"env": {"id": "MiniWorld-Hallway-v0"}}) as world:
+        first = world.reset(seed=0)[0]["image"]
+        with make_env({"env": {"id": "CartPole-v1", "kwargs": {"render_mode": "rgb_array"}}}) as pole:
+            pole.reset()
+            pole.render()
+        assert (world.reset(seed=0)[0]["image"] == first).all()

@@ -18,8 +18,8 @@ from tests.helpers import (
     tiny,
     wait_until,
 )
+from tests.odd_envs import Side
 from tests.sweeps.files import trial_folders, write_sweep
-from tests.toy_envs import Walk
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 HALF_A_CPU = {"resources__cpus_per_trial": 0.5}
@@ -51,7 +51,7 @@ def test_trials_share_a_pool_and_a_failed_one_stops_no_other(models, tmp_path, c
 @pytest.mark.parametrize(
     ("grid", "message"),
     [
-        ({"env.id": [WALK, "CartPole-v1"]}, "observation space"),
+        ({"env.id": [WALK, "CartPole-v1"], "policy.image_encoder": ["clip-rn50"]}, "needs an image"),
         ({"memory.length": [4, 100]}, "allows at most 12"),
         (
             {"resources.env_runners": [0, 999]},
@@ -87,8 +87,8 @@ def test_a_trial_with_a_remote_runner_gets_its_cpus(models, tmp_path):
 
 def test_asha_stops_the_worse_trial_and_resume_leaves_it_stopped(models, tmp_path, cli, monkeypatch):
     stopping = {"method": "asha", "grace_steps": 200}
-    monkeypatch.setitem(gym.registry, "OnlyHere-v0", gym.envs.registration.EnvSpec("OnlyHere-v0", Walk))
-    base, grid = tiny(models, env="OnlyHere-v0", env_steps=800), {"env.kwargs.reward": [1, -1]}
+    monkeypatch.setitem(gym.registry, "OnlyHere-v0", gym.envs.registration.EnvSpec("OnlyHere-v0", Side))
+    base, grid = tiny(models, env="OnlyHere-v0", env_steps=800), {"algorithm.learning_rate": [1e-3, 1e-9]}
     file = write_sweep(tmp_path, base, grid=grid, early_stopping=stopping, max_concurrent_trials=1)
     helm_rllib.sweep(file, tmp_path / "out")
     good, bad = trial_folders(tmp_path / "out")

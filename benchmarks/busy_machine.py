@@ -57,7 +57,9 @@ def main() -> None:
             contenders = {}
             for name, (variables, changes) in THREADS.items():
                 with mock.patch.dict(os.environ, variables):
-                    contenders[name] = Contender("benchmarks.speed.ours", experiment, settings | changes)
+                    contenders[name] = Contender(
+                        "benchmarks.speed.ours", experiment, settings | changes, watches_memory=False
+                    )
                 stack.callback(contenders[name].close)
                 contenders[name].take(4)
             for count in (0, max(1, usable_cpus() // 2), usable_cpus()):

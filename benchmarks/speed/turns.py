@@ -3,6 +3,7 @@
 Each is a process. It waits for a line, works, answers with its env steps and seconds, and waits again.
 """
 
+import contextlib
 import json
 import os
 import subprocess
@@ -50,7 +51,8 @@ class Clock:
 class Contender:
     """The referee's end. The first turn, which has no steps, is the start-up."""
 
-    def __init__(self, module: str, experiment: str, settings: Mapping[str, Any]) -> None:
+    def __init__(self, module: str, experiment: str, settings: Mapping[str, Any], watches_memory: bool = True) -> None:
+        self._watches_memory = watches_memory
         started, command = time.perf_counter(), [sys.executable, "-m", module, json.dumps([experiment, settings])]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
         self.pid, self.memory = self._process.pid, PeakMemory(self._process.pid)
@@ -70,7 +72,7 @@ class Contender:
 
     def _answer(self) -> Turn:
         assert self._process.stdout
-        with self.memory.watching():
+        with self.memory.watching() if self._watches_memory else contextlib.nullcontext():
             if not (line := self._process.stdout.readline()):
                 raise RuntimeError(f"a contender ended with code {self._process.wait()}; its error is above")
         return Turn(*json.loads(line))

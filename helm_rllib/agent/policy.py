@@ -71,6 +71,10 @@ def _head(inputs: int, outputs: int, hidden: int, gain: float) -> nn.Sequential:
     return nn.Sequential(first, nn.LayerNorm(hidden, elementwise_affine=False), nn.ReLU(), last)
 
 
+def _linear_head(inputs: int, outputs: int, _hidden: int, gain: float) -> nn.Sequential:
+    return nn.Sequential(initialised(nn.Linear(inputs, outputs), gain))
+
+
 def _encoder_for(spec: PolicySpec, name: str, entry: Entry) -> Encoder:
     if entry.kind == "image" or name == spec.task.frame_name:
         return build_frame_encoder(spec.encoder, spec.encoder_settings, entry)
@@ -96,14 +100,16 @@ class Policy(nn.Module):
         actor, (critic_width, critic_gain) = _HEADS.get(spec.encoder, _USUAL_HEADS)
         actions = spec.task.actions
         is_box = actions.kind == "box"
-        self.actor = _head(width, output_count(actions), *(_USUAL_HEADS[0] if is_box else actor))
-        self.log_std = nn.Parameter(torch.full(actions.shape, math.log(FIRST_DEVIATION))) if is_box else None
-        # Off policy, values that start as noise the size of the reward take long to unlearn.
-        self.critic = _head(width, 1, critic_width, 0.01 if spec.learns_q else critic_gain)
         # A dense task's value errors are far larger than the policy's gradient, and would take over a shared network.
         is_apart = isinstance(self.encoders.get("vector"), VectorNetwork) and not spec.core and not spec.learns_q
+        # On a vector alone, a third layer with LayerNorm learns sooner, but its policy then wanders.
+        head = _linear_head if is_apart and width == VectorNetwork.features else _head
+        self.actor = head(width, output_count(actions), *(_USUAL_HEADS[0] if is_box else actor))
+        self.log_std = nn.Parameter(torch.full(actions.shape, math.log(FIRST_DEVIATION))) if is_box else None
+        # Off policy, values that start as noise the size of the reward take long to unlearn.
+        self.critic = head(width, 1, critic_width, 0.01 if spec.learns_q else critic_gain)
         self.critic_vector = VectorNetwork(None, spec.encoded["vector"]) if is_apart else None
-        self.bonus_critic = _head(width, 1, critic_width, 0.01) if spec.has_bonus_value else None
+        self.bonus_critic = head(width, 1, critic_width, 0.01) if spec.has_bonus_value else None
 
     def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
         """Logits [B, T, L], values [B, T, heads], and the core's last state [B, S] if there is one.

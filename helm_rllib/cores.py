@@ -20,7 +20,8 @@ import psutil
 import torch
 
 _JUDGED_SECONDS = 0.25  # of work at a time; the system counts idle time in hundredths of a second
-_SLACK = 0.25  # a core counts as free while other programs use less of it than this
+# A core counts as free while other programs use less of it than this. Up to there, sharing it beats leaving it.
+_SLACK = 0.4
 _SPLIT_AMONG_THREADS = 2**17  # numbers in a tensor
 
 

@@ -11,7 +11,15 @@ from helm_rllib.cores import FreeCores, sharing_cores, torch_threads
 
 @pytest.mark.parametrize(
     ("own", "idle", "free"),
-    [(1.9, [0, 0], 2), (1.0, [0.1, 0.8], 2), (1.33, [0, 0], 1), (0.4, [0, 0], 1), (2.0, [0, 0, 0.9, 0], 3)],
+    [
+        (1.9, [0, 0], 2),
+        (1.0, [0.1, 0.8], 2),
+        (1.7, [0, 0], 2),
+        (1.5, [0, 0], 1),
+        (1.33, [0, 0], 1),
+        (0.4, [0, 0], 1),
+        (2.0, [0, 0, 0.9, 0], 3),
+    ],
 )
 def test_free_cores_are_our_own_time_and_the_idle_time(own, idle, free):
     gauge = FreeCores()

@@ -76,6 +76,26 @@ class Walk(gym.Env):
         }
 
 
+class Lock(gym.Env):
+    """Seven right actions in a row pay 1, and a wrong one leads back to the start. Chance opens one in 2,000."""
+
+    observation_space = spaces.Box(0, 255, (20, 20, 3), np.uint8)
+    action_space = spaces.Discrete(4)
+    frames = np.random.default_rng(1).integers(0, 256, (8, 20, 20, 3), dtype=np.uint8)
+    code = (2, 0, 3, 1, 1, 3, 0)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.right, self.t = 0, 0
+        return self.frames[0], {}
+
+    def step(self, action):
+        self.right = self.right + 1 if action == self.code[self.right] else 0
+        self.t += 1
+        is_open = self.right == len(self.code)
+        return self.frames[self.right], float(is_open), is_open, self.t == 16, {"is_success": is_open}
+
+
 class Fixed(gym.Env):
     """Always the same observation, in any space."""
 

@@ -46,3 +46,10 @@ exploration:
       set: {env_steps: 1M, exploration.method: none}
       choices: *entropies
     corridor-lang_ngu: {base: key-corridor}
+
+no-oracle:
+  base: explore
+  rows:
+    doorkey-novelty: {seeds: 5}
+    doorkey-none: {set: {exploration.method: none}}
+    corridor-novelty: {seeds: 5, set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 400k}}

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from helm_rllib.algorithms.q_learning import q_values
 from helm_rllib.config.memory import CoreSettings
 from helm_rllib.memory.core import build_core, run_core
 from helm_rllib.networks.actions import FIRST_DEVIATION, output_count
@@ -24,7 +25,7 @@ from helm_rllib.specs import Entry, TaskSpec
 # the first values are noise the size of a task's reward, and some seeds learn from it never to end an episode.
 _USUAL_HEADS = (128, 0.01), (256, 0.01)
 _HELM_HEADS = (128, 2**0.5), (512, 2**0.5)
-_HEADS = {"helm_cnn": _HELM_HEADS, "helm_small_cnn": _HELM_HEADS, "resnet": ((256, 0.01), (256, 1.0))}
+_HEADS = {"helm_cnn": _HELM_HEADS, "helm_small_cnn": _HELM_HEADS, "resnet": ((256, 0.01), (256, 0.01))}
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class PolicySpec:
     frozen_features: int = 0  # the width of a frozen model's embedding of the frame
     history_width: int = 0  # of a frozen memory
     has_bonus_value: bool = False
+    values_start_at_zero: bool = False  # so that the task's advantages are exactly 0 until it pays
     learns_q: bool = False  # the logits are the advantages of a duelling head
 
     @property
@@ -71,8 +73,21 @@ def _head(inputs: int, outputs: int, hidden: int, gain: float) -> nn.Sequential:
     return nn.Sequential(first, nn.LayerNorm(hidden, elementwise_affine=False), nn.ReLU(), last)
 
 
+def _light_head(inputs: int, outputs: int, hidden: int, gain: float) -> nn.Sequential:
+    """With torch's own, smaller, first weights. Under LayerNorm an update then moves it further."""
+    first = nn.Linear(inputs, hidden)
+    last = initialised(nn.Linear(hidden, outputs), gain)
+    return nn.Sequential(first, nn.LayerNorm(hidden, elementwise_affine=False), nn.ReLU(), last)
+
+
 def _linear_head(inputs: int, outputs: int, _hidden: int, gain: float) -> nn.Sequential:
+    """For a vector alone. With a third layer and LayerNorm the policy learns as soon, but then wanders."""
     return nn.Sequential(initialised(nn.Linear(inputs, outputs), gain))
+
+
+def _silence(head: nn.Sequential) -> None:
+    for parameter in head[-1].parameters():
+        nn.init.zeros_(parameter)
 
 
 def _encoder_for(spec: PolicySpec, name: str, entry: Entry) -> Encoder:
@@ -102,14 +117,23 @@ class Policy(nn.Module):
         is_box = actions.kind == "box"
         # A dense task's value errors are far larger than the policy's gradient, and would take over a shared network.
         is_apart = isinstance(self.encoders.get("vector"), VectorNetwork) and not spec.core and not spec.learns_q
-        # On a vector alone, a third layer with LayerNorm learns sooner, but its policy then wanders.
-        head = _linear_head if is_apart and width == VectorNetwork.features else _head
+        head: Callable[..., nn.Sequential] = _light_head if spec.encoder == "patch_cnn" else _head
+        if is_apart and width == VectorNetwork.features:
+            head = _linear_head
         self.actor = head(width, output_count(actions), *(_USUAL_HEADS[0] if is_box else actor))
         self.log_std = nn.Parameter(torch.full(actions.shape, math.log(FIRST_DEVIATION))) if is_box else None
         # Off policy, values that start as noise the size of the reward take long to unlearn.
         self.critic = head(width, 1, critic_width, 0.01 if spec.learns_q else critic_gain)
         self.critic_vector = VectorNetwork(None, spec.encoded["vector"]) if is_apart else None
         self.bonus_critic = head(width, 1, critic_width, 0.01) if spec.has_bonus_value else None
+        if spec.values_start_at_zero and self.bonus_critic:
+            _silence(self.critic)
+            _silence(self.bonus_critic)
+        self.bonus_actor = None
+        if spec.learns_q and spec.has_bonus_value:
+            self.bonus_actor = head(width, output_count(actions), actor[0], 0.01)
+            self.bonus_weight = nn.Buffer(torch.zeros(()))
+            _silence(self.actor)
 
     def forward(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
         """Logits [B, T, L], values [B, T, heads], and the core's last state [B, S] if there is one.
@@ -118,6 +142,22 @@ class Policy(nn.Module):
         each row's first step and wherever `restart` is true, and carries its own state otherwise. `NAME_id` may mark
         equal inputs, and in place of NAME there may be a `NAME_table` [U, ...] into which it points.
         """
+        features, values, state = self._features_and_values(inputs)
+        logits = self.actor(features)
+        if self.bonus_actor:  # the Q values of the two rewards act as one
+            logits = logits + self.bonus_weight * self.bonus_actor(features)
+            values = values[..., :1] + self.bonus_weight * values[..., 1:]
+        if self.log_std is not None:
+            logits = torch.cat([logits, self.log_std.expand_as(logits)], dim=-1)
+        return logits, values, state
+
+    def q_by_head(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """[heads, B, T, A], for a policy that learns Q values."""
+        features, values, _ = self._features_and_values(inputs)
+        advantages = torch.stack([actor(features) for actor in (self.actor, self.bonus_actor) if actor is not None])
+        return q_values(advantages, values.movedim(-1, 0)[..., None])
+
+    def _features_and_values(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
         parts = {name: self._encoded(name, inputs) for name in self.encoders}
         state = None
         if self.core and self.spec.core:
@@ -130,10 +170,7 @@ class Policy(nn.Module):
         if self.critic_vector:
             for_critics = torch.cat(list((parts | {"vector": self.critic_vector(inputs["vector"])}).values()), dim=-1)
         values = [critic(for_critics) for critic in (self.critic, self.bonus_critic) if critic is not None]
-        logits = self.actor(features)
-        if self.log_std is not None:
-            logits = torch.cat([logits, self.log_std.expand_as(logits)], dim=-1)
-        return logits, torch.cat(values, dim=-1), state
+        return features, torch.cat(values, dim=-1), state
 
     def step(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor | None]:
         """`forward` without the time axis."""

@@ -57,7 +57,9 @@ class AgentSpec:
             core=memory if isinstance(memory, CoreSettings) else None,
             frozen_features=self._width("policy_encoder"),
             history_width=history_width,
-            has_bonus_value=isinstance(experiment.algorithm, IMPALASettings) and self.has_bonus,
+            has_bonus_value=experiment.has_auto_weighting
+            or (isinstance(experiment.algorithm, IMPALASettings) and self.has_bonus),
+            values_start_at_zero=experiment.has_auto_weighting,
             learns_q=isinstance(experiment.algorithm, R2D2Settings),
         )
 

@@ -31,14 +31,23 @@ def unsquash(x: Tensor) -> Tensor:
 
 
 def td_errors(
-    online: Tensor, target: Tensor, actions: Tensor, rewards: Tensor, discounts: Tensor, real: Tensor, n_step: int
+    online: Tensor,
+    target: Tensor,
+    actions: Tensor,
+    rewards: Tensor,
+    discounts: Tensor,
+    real: Tensor,
+    n_step: int,
+    greedy: Tensor | None = None,
 ) -> Tensor:
     """n-step double Q errors [B, T], from Q values [B, T + 1, A] and the rest [B, T].
 
-    The horizon shortens at the end of each row's real steps. Padding has the error 0.
+    The horizon shortens at the end of each row's real steps. Padding has the error 0. `greedy` [B, T + 1] names the
+    actions to bootstrap from, if they are not the best of `online`.
     """
     with torch.no_grad():
-        returns = bootstrap = unsquash(target.gather(2, online.argmax(dim=2, keepdim=True))[..., 0])
+        greedy = online.argmax(dim=2) if greedy is None else greedy
+        returns = bootstrap = unsquash(target.gather(2, greedy[..., None])[..., 0])
         for _ in range(n_step):
             further = torch.where(real, rewards + discounts * returns[:, 1:], bootstrap[:, :-1])
             returns = torch.cat([further, bootstrap[:, -1:]], dim=1)

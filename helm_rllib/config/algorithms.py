@@ -24,6 +24,8 @@ class AlgorithmSettings(Variant):
     """Longer gradients are scaled down to it."""
     weight_decay: Fraction = 0.0
     """Of AdamW."""
+    adam_epsilon: Annotated[Number, Field(gt=0, le=1)] = 1e-8
+    """AdamW damps the steps of weights whose gradients are smaller than this."""
 
 
 class ActorCriticSettings(AlgorithmSettings):

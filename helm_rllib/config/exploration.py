@@ -1,8 +1,8 @@
 """The `exploration` section. The episodic methods have P2's settings for City, and the lifelong ones for Playroom."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from helm_rllib.config.fields import (
     AboveZero,
@@ -20,6 +20,8 @@ from helm_rllib.config.fields import (
 from helm_rllib.config.values import Count, Number, one_of
 
 Width = Annotated[Positive, Field(le=1024)]
+Weighting = Annotated[str, one_of("auto", "fixed")]
+OF_FIXED = ("bonus_scale", "normalise")
 
 
 class ExplorationSettings(Variant):
@@ -29,15 +31,27 @@ class ExplorationSettings(Variant):
 
 class BonusSettings(ExplorationSettings):
     implementation: ClassVar[str]
+    weighting: Weighting = "fixed"
+    """`auto` [sets the bonus's weight by itself](exploration.md#weighting), and ignores `bonus_scale` and `normalise`.
+    `fixed` uses them. Giving `bonus_scale` or `normalise` makes `fixed` the default of any method."""
     bonus_scale: NonNegative = 0.01
-    """The learner trains on the reward plus this times the bonus."""
+    """Under `fixed`, the learner trains on the reward plus this times the bonus."""
     decay_steps: Positive | None = None
-    """The scale falls in a straight line to 0 at this step."""
+    """The bonus's weight falls in a straight line to 0 at this step."""
     normalise: bool = False
-    """Standardise by a rolling mean and deviation, in which the past weighs as 10,000 steps at most. `e3b`, `noveld`
-    and `etd` are normalised [as in their papers](exploration.md#rival-bonuses)."""
+    """Standardise by a rolling mean and deviation, in which the past weighs as 10,000 steps at most. The
+    [lifelong bonuses](exploration.md#lifelong-bonuses) and [the rivals](exploration.md#rival-bonuses) have rules of
+    their own."""
     only_bonus: bool = False
     """Train on the bonus alone. The task's return is still logged."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_scale_means_fixed(cls, data: Any) -> Any:
+        return {"weighting": "fixed", **data} if isinstance(data, dict) and data.keys() & set(OF_FIXED) else data
+
+    def idle_keys(self) -> list[str]:
+        return list(OF_FIXED) if self.weighting == "auto" else []
 
 
 class StridedBonusSettings(BonusSettings):
@@ -68,7 +82,7 @@ class NGUSettings(WithNetworks, StridedBonusSettings):
     """NGU's full form: multiply by min(max(1 + z, 1), 5), for the standardised error z of `vis_rnd`."""
 
     def idle_keys(self) -> list[str]:
-        return [] if self.lifelong_factor else list(WithNetworks.model_fields)
+        return super().idle_keys() + ([] if self.lifelong_factor else list(WithNetworks.model_fields))
 
 
 class VisualNGUSettings(NGUSettings):
@@ -78,7 +92,7 @@ class VisualNGUSettings(NGUSettings):
     """Freeze the embedding that this earlier run learned (P2, appendix B)."""
 
     def idle_keys(self) -> list[str]:
-        return []
+        return BonusSettings.idle_keys(self)
 
 
 class CaptionNGUSettings(NGUSettings):
@@ -145,7 +159,22 @@ class ShuffledLDSettings(WithNetworks, BonusSettings):
     """How many steps that policy plays."""
 
 
+class NoveltySettings(StridedBonusSettings):
+    implementation = "helm_rllib.exploration.novelty:Novelty"
+    weighting: Weighting = "auto"
+    image_encoder: Text | None = None
+    """A [frozen model](models.md). `novelty` needs one only if frames do not repeat."""
+    image_size: ImageSize = None
+    """The side of the encoder's input. If unset, the model's own."""
+    capacity: Positive = 1024
+    """How many states an episode's memory holds. The oldest goes first."""
+
+    def idle_keys(self) -> list[str]:
+        return super().idle_keys() + ([] if self.image_encoder else ["image_size"])
+
+
 class RivalSettings(WithNetworks, BonusSettings):
+    weighting: Weighting = "auto"
     encoder: NetworkName = "small_cnn"
     learning_rate: LearningRate = 3e-4
 
@@ -179,6 +208,7 @@ class ETDSettings(RivalSettings):
 
 METHODS: dict[str, type[Variant]] = {
     "none": ExplorationSettings,
+    "novelty": NoveltySettings,
     "vis_ngu": VisualNGUSettings,
     "lang_ngu": CaptionNGUSettings,
     "lse_ngu": ImageNGUSettings,

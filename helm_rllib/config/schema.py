@@ -48,7 +48,8 @@ PrecisionName = Annotated[str, one_of("float32", "bfloat16", "float16", "int8")]
 class PolicySettings(Section):
     encoder: Annotated[str, one_of_or_a_class(*ENCODERS, "none")] = "small_cnn"
     """The trainable network for images, or [your own](extending.md#an-encoder). `small_cnn` is 32-64-256 with
-    LayerNorm, `helm_cnn` (64-128-1024) and `helm_small_cnn` (16-32-256) are P1's, and `resnet` is P2's. With `none`
+    LayerNorm, and `patch_cnn` a quicker one of those widths, on patches of 8 by 8 pixels. `helm_cnn` (64-128-1024) and
+    `helm_small_cnn` (16-32-256) are P1's, and `resnet` is P2's. With `none`
     the policy sees no pixels. Without an image, an encoder of your own gets the vector."""
     encoder_settings: AnyMapping = Field(default_factory=dict)
     """The settings of an encoder of your own."""
@@ -163,6 +164,10 @@ class Experiment(Section):
         """Env steps in an iteration."""
         least = self.algorithm.batch_size if isinstance(self.algorithm, IMPALASettings) else 0
         return max(self.resources.envs, least) * self.algorithm.rollout_length
+
+    @property
+    def has_auto_weighting(self) -> bool:
+        return getattr(self.exploration, "weighting", None) == "auto"
 
     @property
     def sequence_length(self) -> int:

@@ -1,8 +1,10 @@
 """Whether an experiment's methods can work with its env's spaces."""
 
 from helm_rllib.config.algorithms import R2D2Settings
+from helm_rllib.config.exploration import BonusSettings, NoveltySettings
 from helm_rllib.config.memory import AlignedMemorySettings, BagSettings, FrozenMemorySettings
 from helm_rllib.config.schema import Experiment
+from helm_rllib.envs.inspection import frames_repeat, warn_once
 from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
 
@@ -19,7 +21,10 @@ def require_fit(experiment: Experiment, task: Task) -> None:
     has_history = isinstance(memory, BagSettings | FrozenMemorySettings)
     if policy.encoder == "none" and not (policy.image_encoder or has_history or task.vectors):
         raise UserError("with policy.encoder none the policy sees nothing; set policy.image_encoder")
+    if experiment.has_auto_weighting:
+        _warn_of_an_unused_scale(experiment)
     if task.has_image:
+        _require_repeats(experiment, task)
         return
     lacks = f"needs an image, and the agent sees none of {env_id}"
     if policy.image_encoder:
@@ -29,5 +34,29 @@ def require_fit(experiment: Experiment, task: Task) -> None:
     if getattr(experiment.exploration, "image_encoder", None):
         raise UserError(
             f"exploration.method {experiment.exploration.method} with an image_encoder {lacks}; "
-            "choose vis_ngu, vis_rnd, e3b, noveld or etd, which take a vector"
+            "choose vis_ngu, vis_rnd, e3b, noveld, etd, or novelty without that key, which take a vector"
+        )
+
+
+def _require_repeats(experiment: Experiment, task: Task) -> None:
+    bonus = experiment.exploration
+    if not isinstance(bonus, NoveltySettings) or bonus.image_encoder:
+        return
+    repeats = frames_repeat(experiment.env, task)
+    message = (
+        f"the frames of {experiment.env.id} never repeat in an episode, or hardly, so novelty pays the same at every "
+        "step; set exploration.image_encoder, for instance to clip-vit-b-32"
+    )
+    if repeats == "never":
+        raise UserError(message)
+    if repeats == "across episodes":
+        warn_once(message)
+
+
+def _warn_of_an_unused_scale(experiment: Experiment) -> None:
+    bonus = experiment.exploration
+    usual = type(bonus).model_fields["bonus_scale"].default
+    if isinstance(bonus, BonusSettings) and bonus.bonus_scale != usual:
+        warn_once(
+            "exploration.bonus_scale has no effect while exploration.weighting is auto; set that to fixed to use it"
         )

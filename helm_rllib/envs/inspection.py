@@ -6,7 +6,7 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -28,6 +28,7 @@ from helm_rllib.envs.task import Task
 from helm_rllib.errors import RunError, UserError, suggestion
 
 RANDOM_STEPS = 2048
+_REPEATS = RANDOM_STEPS // 100
 _DARK = 16  # of 255
 _DARK_STEPS = 64
 
@@ -47,6 +48,22 @@ def inspect_task(settings: EnvSettings, reads: str | None = None) -> Task:
             return replace(task, scales=_scales(env, task), newest_frame=_newest_frame(task, first[0][0]))
         except RunError as error:
             raise UserError(str(error)) from error
+
+
+def frames_repeat(settings: EnvSettings, task: Task) -> Literal["in episodes", "across episodes", "never"]:
+    """Where a random policy sees a frame again, at one step in a hundred or more."""
+    newest_episode: dict[int, int] = {}  # by frame
+    episode = within = anywhere = 0
+    with OwnGenerators(lambda: build_env(settings), seed=0) as env:
+        for observation, info in _random_play(env, task):
+            frame = hash(task.policy_inputs(observation)["image"].tobytes())
+            anywhere += frame in newest_episode
+            within += newest_episode.get(frame) == episode
+            if within >= _REPEATS:
+                return "in episodes"
+            newest_episode[frame] = episode
+            episode += OUTCOME in info
+    return "across episodes" if anywhere >= _REPEATS else "never"
 
 
 def task_of(env: gym.Env, settings: EnvSettings) -> Task:
@@ -182,7 +199,7 @@ def _newest_frame(task: Task, first: dict[str, Any]) -> list[int]:
 def _warn_of_what_is_unseen(env: gym.Env, task: Task, settings: EnvSettings) -> None:
     if task.left_out and settings.inputs in (None, "all"):
         advice = "; name those that it may see in env.inputs, or set that to all" if settings.inputs is None else ""
-        _warn_once(f"{settings.id}: the agent does not see {', '.join(task.left_out)}{advice}")
+        warn_once(f"{settings.id}: the agent does not see {', '.join(task.left_out)}{advice}")
     if not task.has_image or env.observation_space["image"].dtype != np.uint8:  # type: ignore[index]
         return
     brightest = 0
@@ -193,9 +210,9 @@ def _warn_of_what_is_unseen(env: gym.Env, task: Task, settings: EnvSettings) -> 
     if isinstance(env.unwrapped, MiniGridEnv):
         fix = "these are MiniGrid's object codes; remove ImgObsWrapper or FullyObsWrapper, and the agent gets pixels"
     if brightest:
-        _warn_once(f"{settings.id}: the image is nearly black, with values up to {brightest} of 255; {fix}")
+        warn_once(f"{settings.id}: the image is nearly black, with values up to {brightest} of 255; {fix}")
 
 
 @functools.cache
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     logging.getLogger("helm_rllib").warning(message)

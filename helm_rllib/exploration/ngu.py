@@ -13,7 +13,7 @@ from helm_rllib.errors import UserError
 from helm_rllib.exploration.base import Arrays, Bonus, EarlierRun, Nearest, Scorer, Step, Total, Trained, frame_encoder
 from helm_rllib.exploration.episodic_memory import EpisodicMemory, OneHotMemory
 from helm_rllib.exploration.inverse_dynamics import InverseDynamics
-from helm_rllib.exploration.normalisers import Rolling
+from helm_rllib.exploration.normalisers import WithinBatches
 from helm_rllib.exploration.rnd import VisualDistillation
 from helm_rllib.exploration.transitions import Transitions, in_parts
 from helm_rllib.networks.moments import sums_of
@@ -106,7 +106,7 @@ class NGU(Bonus):
         super().__init__(settings, task)
         self.mean_distance = nn.Buffer(torch.zeros(()))
         self.distances_seen = nn.Buffer(torch.zeros((), dtype=torch.int64))
-        self.errors = Rolling()
+        self.errors = WithinBatches()
         self.build_embedding()
         self.lifelong = VisualDistillation(settings, task) if settings.lifelong_factor else None
 

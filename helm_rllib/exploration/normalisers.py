@@ -19,6 +19,18 @@ class Rolling(Normaliser):
         super().__init__(horizon=ROLLING_STEPS)
 
 
+class WithinBatches(Rolling):
+    """For an error that falls as its network learns: centred on the batch, with a rolling mean of batches' variances.
+
+    A rolling variance would count the fall itself, and a rolling mean would lag it and turn the bonus into a penalty.
+    """
+
+    def add(self, sums: Tensor) -> None:
+        if count := float(sums[0]):
+            self.mean.copy_(sums[1] / count)
+            super().add(sums)
+
+
 class Uncentred(Normaliser):
     """E3B's: divided by the deviation of all bonuses so far."""
 

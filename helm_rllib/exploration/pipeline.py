@@ -88,6 +88,7 @@ class Learners:
 
     total: Total = Tensor.double
     average_gradients: Callable[[Iterable[nn.Parameter]], None] = field(default=lambda _: None)
+    largest: Total = Tensor.double
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def score_pieces(bonus: Bonus, normaliser: Normaliser, pieces: Sequence[Piece], 
     is_due[due_rows(bonus.settings, ages)] = True
     is_scored = is_due & is_scored.to(device, torch.bool)
     values = values.to(device)
-    if bonus.settings.normalise:
+    if bonus.settings.normalise and bonus.settings.weighting == "fixed":
         if total:
             normaliser.add(total(sums_of(values[is_scored])))
         values = normaliser.standardise(values)

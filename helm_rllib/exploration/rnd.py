@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from helm_rllib.config.exploration import CaptionRNDSettings, VisualRNDSettings, WithNetworks
 from helm_rllib.exploration.base import Bonus, Total, Trained, frame_encoder
+from helm_rllib.exploration.normalisers import Normaliser, WithinBatches
 from helm_rllib.exploration.transitions import Transitions, in_parts
 from helm_rllib.networks.distinct import on_rows
 from helm_rllib.networks.encoder import Encoder, with_head
@@ -80,6 +81,9 @@ class ErrorBonus(Bonus):
 
     def trained(self) -> dict[str, Trained]:
         return {"lifelong": Trained(self.lifelong, {"lr": self.settings.learning_rate})}
+
+    def normaliser(self) -> Normaliser:
+        return WithinBatches()
 
 
 class VisualRND(ErrorBonus):

@@ -41,6 +41,11 @@ class Choices:
     def entropy(self) -> Tensor:
         return -(self._log_probabilities.exp() * self._log_probabilities).sum(dim=(-2, -1))
 
+    def uniform_logp(self) -> Tensor:
+        """The mean log-probability of all actions. Unlike the entropy, its pull does not fade as an action dies out."""
+        parts = zip(self._log_probabilities.unbind(-2), self._spec.choices, strict=True)
+        return torch.stack([part[..., :count].mean(dim=-1) for part, count in parts]).sum(dim=0)
+
 
 class Gaussian:
     """Its logits are the means, and then the logarithms of the deviations. The env gets a clipped sample."""
@@ -57,6 +62,11 @@ class Gaussian:
 
     def entropy(self) -> Tensor:
         return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(dim=-1)
+
+    def uniform_logp(self) -> Tensor:
+        """The mean log-density of the actions from -1 to 1."""
+        squares = (self.mean.square() + 1 / 3) / (2 * self.log_std).exp()
+        return -(squares / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(dim=-1)
 
 
 @dataclass(frozen=True)

@@ -45,18 +45,20 @@ class FirstVisits:
     def __init__(self, envs: int) -> None:
         self._seen: list[OrderedDict[bytes, None]] = [OrderedDict() for _ in range(envs)]
 
-    def step(self, keys: Sequence[bytes], ages: np.ndarray) -> np.ndarray:
-        """bool [B]. An age of 0 begins an episode."""
+    def step(self, keys: Sequence[bytes | None], ages: np.ndarray) -> np.ndarray:
+        """bool [B]. An age of 0 begins an episode, and a key of None is passed over."""
         is_new = np.zeros(len(keys), bool)
         for row, (seen, key, age) in enumerate(zip(self._seen, keys, ages.tolist(), strict=True)):
             if age == 0:
                 seen.clear()
-            if key not in seen:
+            if key is not None and key not in seen:
                 is_new[row] = True
                 seen[key] = None
                 if len(seen) > _MAX_REMEMBERED:
                     seen.popitem(last=False)
         return is_new
 
-    def of_frames(self, frames: Tensor, ages: np.ndarray) -> np.ndarray:
-        return self.step([frame_key(frame) for frame in frames.cpu().numpy()], ages)
+    def of_frames(self, frames: Tensor, ages: np.ndarray, due: Sequence[int] | None = None) -> np.ndarray:
+        """With `due`, only those rows are looked at."""
+        keys = [frame_key(x) if due is None or row in due else None for row, x in enumerate(frames.cpu().numpy())]
+        return self.step(keys, ages)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from typing import Any
 
 import ray
 import torch
@@ -19,12 +20,20 @@ def rank() -> int:
 
 def total(values: Tensor | Iterable[float]) -> Tensor:
     """The sum over learners, in float64."""
-    mine = torch.as_tensor(values if isinstance(values, Tensor) else list(values), dtype=torch.float64)
+    return _reduced(values if isinstance(values, Tensor) else list(values), dist.ReduceOp.SUM)
+
+
+def largest(values: Tensor) -> Tensor:
+    return _reduced(values, dist.ReduceOp.MAX)
+
+
+def _reduced(values: Tensor | list[float], operation: Any) -> Tensor:
+    mine = torch.as_tensor(values, dtype=torch.float64)
     if count() == 1:
         return mine
-    summed = mine.to("cuda" if dist.get_backend() == "nccl" else "cpu", copy=True)
-    dist.all_reduce(summed)
-    return summed.to(mine.device)
+    reduced = mine.to("cuda" if dist.get_backend() == "nccl" else "cpu", copy=True)
+    dist.all_reduce(reduced, operation)
+    return reduced.to(mine.device)
 
 
 def on_this_node() -> int:

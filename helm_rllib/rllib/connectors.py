@@ -19,6 +19,7 @@ from helm_rllib.serving.client import FrozenClient
 
 RECORDS = "bonus"  # per step: what the bonus's scorer gave
 SLOT = "slot"  # of an episode's env within its runner
+RUNNER = "runner"
 _EMBEDDINGS = "bonus_embeddings"
 
 Batch = dict[str, Any]
@@ -63,7 +64,7 @@ class PolicyInputs(ConnectorV2):
         inputs = {name: np.stack([each[name] for each in observations]) for name in observations[0]}
         added: dict[str, np.ndarray] = {}
         for slot, episode in enumerate(episodes):
-            episode.custom_data[SLOT] = slot
+            episode.custom_data.update({SLOT: slot, RUNNER: self.runner_index})
         if spec.models:
             ages, bonus = _ages(episodes), rl_module.bonus
             due = [] if bonus is None else due_rows(bonus.settings, ages)

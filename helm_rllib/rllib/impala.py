@@ -44,11 +44,17 @@ def concatenate_episodes(
 class ImpalaLearner(AgentLearner):
     def batches(self, episodes: Episodes, rewards: Rewards) -> Iterator[Batch]:
         settings = cast(algorithms.IMPALASettings, self.experiment.algorithm)
-        heads = [rewards.task, rewards.scale * rewards.bonus][: self.agent.policy.value_heads]
+        # Under `auto` the weight moves quickly, so it is put on the advantages, and the values are free of it.
+        in_reward, self._bonus_weight = (1.0, rewards.scale) if self.agent.weighting else (rewards.scale, 1.0)
+        self._barrier = rewards.barrier
+        heads = [rewards.task / rewards.unit, in_reward * rewards.bonus][: self.agent.policy.value_heads]
         inputs, steps = concatenate_episodes(
             self.agent.policy.spec, episodes, np.stack(heads, axis=1), self.config.gamma
         )
         lengths = [len(episode) for episode in episodes]
+        steps["discounts"] = np.stack([steps["discounts"]] * len(heads), axis=1)
+        if self.agent.weighting:
+            steps["discounts"][np.cumsum(np.add(lengths, 1)) - 2, 1] *= rewards.bonus_carries
         if self.agent.policy.core:
             rows = aligned_rows(lengths, settings.rollout_length, bootstrap=True)
         else:
@@ -68,18 +74,21 @@ class ImpalaLearner(AgentLearner):
         taken = distribution.logp(batch[Columns.ACTIONS])
         ratios = torch.where(real, (taken.detach() - batch[Columns.ACTION_LOGP]).exp(), 0)
         values = fwd_out[Columns.VF_PREDS]  # [B, T + 1, heads]
-        by_time = (values, batch[Columns.REWARDS], batch["discounts"][..., None], ratios[..., None])
+        by_time = (values, batch[Columns.REWARDS], batch["discounts"], ratios[..., None])
         v, r, discounts, rhos = (x.transpose(0, 1) for x in by_time)
         targets, advantages = (each.transpose(0, 1) for each in vtrace(v, r, discounts, rhos))
 
         def mean(per_step: Tensor) -> Tensor:
             return per_step[real].sum() / real.sum().clamp_min(1)
 
-        policy_loss = -mean(taken * advantages.sum(dim=-1))
+        advantage = advantages[..., 0] + self._bonus_weight * advantages[..., 1:].sum(dim=-1)
+        policy_loss = -mean(taken * advantage)
         value_loss = mean((values[:, :-1] - targets).square().sum(dim=-1)) / 2
         entropy = mean(distribution.entropy())
         self.log(policy_loss=policy_loss, value_loss=value_loss, entropy=entropy, policy_lag=mean((ratios - 1).abs()))
         weighted = settings.policy_coefficient * policy_loss + self.config.vf_loss_coeff * value_loss
+        if self._barrier:  # its weight is for advantages of size 1, as PPO's are
+            weighted = weighted - self._barrier * mean(advantage.square()).sqrt() * mean(distribution.uniform_logp())
         return torch.as_tensor(weighted - self.entropy_coefficient * entropy)
 
 

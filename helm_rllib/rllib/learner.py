@@ -69,7 +69,9 @@ class AgentLearner(LearnerBase):
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         parameters, settings = list(self.agent.policy.parameters()), self.experiment.algorithm
-        optimiser = torch.optim.AdamW(parameters, weight_decay=settings.weight_decay, fused=True)
+        optimiser = torch.optim.AdamW(
+            parameters, weight_decay=settings.weight_decay, eps=settings.adam_epsilon, fused=True
+        )
         rate = config.lr if settings.final_learning_rate is None else None  # RLlib would restore it after each batch
         self.register_optimizer(module_id=module_id, optimizer=optimiser, params=parameters, lr_or_lr_schedule=rate)
         self.reward_source = RewardSource(self.experiment, self.agent)

@@ -12,11 +12,14 @@ from torch import Tensor, nn
 from helm_rllib.agent.policy import Policy
 from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.algorithms.q_learning import EVALUATION_EPSILON, epsilon_greedy
+from helm_rllib.exploration.weighting import AutoWeighting
 from helm_rllib.networks.actions import Distributions
 from helm_rllib.networks.moments import RunningMoments
 from helm_rllib.rllib.internals import ModuleBase
 
 NEXT_STATE = "next_state"
+BONUS_VALUES = "bonus_values"
+Q_VALUES = "q_values"
 
 
 class TargetNetwork(nn.Module):
@@ -40,6 +43,8 @@ class AgentModule(ModuleBase, ValueFunctionAPI, InferenceOnlyAPI):
         self.bonus = spec.new_bonus()
         if self.bonus is not None:
             self.normaliser = self.bonus.normaliser()
+        experiment = spec.experiment
+        self.weighting = AutoWeighting(experiment, spec.task.spec.actions) if experiment.has_auto_weighting else None
         self.tables: dict[str, Tensor] = {}  # inputs that all of a batch's rows point into
         self.returns = RunningMoments()
         self.epsilons = torch.tensor([EVALUATION_EPSILON])  # a training runner sets one for each of its envs
@@ -68,14 +73,17 @@ class AgentModule(ModuleBase, ValueFunctionAPI, InferenceOnlyAPI):
             Columns.ACTIONS: actions,
             Columns.ACTION_LOGP: distribution.logp(actions),
             Columns.ACTION_DIST_INPUTS: logits,
-            Columns.VF_PREDS: values.sum(dim=-1),
+            Columns.VF_PREDS: values[:, 0],
+            **({BONUS_VALUES: values[:, 1]} if self.weighting and not self.policy.spec.learns_q else {}),
             **({} if state is None else {NEXT_STATE: state}),
         }
 
     def outputs_for_loss(self, batch: dict[str, Any]) -> dict[str, Tensor]:
+        if self.policy.spec.learns_q:
+            return {Q_VALUES: self.policy.q_by_head(batch[Columns.OBS])}
         logits, values, _state = self.policy({**batch[Columns.OBS], **self.tables})
         return {Columns.ACTION_DIST_INPUTS: logits, Columns.VF_PREDS: values, Columns.EMBEDDINGS: values}
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
-        """RLlib hands back what `outputs_for_loss` gave as embeddings, which is the values themselves."""
-        return torch.sum(self.outputs_for_loss(batch)[Columns.VF_PREDS] if embeddings is None else embeddings, dim=-1)
+        """The task's. RLlib hands back what `outputs_for_loss` gave as embeddings, which is the values themselves."""
+        return (self.outputs_for_loss(batch)[Columns.VF_PREDS] if embeddings is None else embeddings)[..., 0]

@@ -16,7 +16,7 @@ from helm_rllib.config.schema import Experiment
 from helm_rllib.rllib.algorithm import AgentAlgorithm
 from helm_rllib.rllib.connectors import Batch, Episodes
 from helm_rllib.rllib.learner import AgentLearner
-from helm_rllib.rllib.ppo_batch import PPOBatch
+from helm_rllib.rllib.ppo_batch import BONUS_TARGETS, PPOBatch
 from helm_rllib.rllib.rewards import Rewards
 
 
@@ -31,18 +31,28 @@ class PPOLearner(AgentLearner, PPOTorchLearner):
             self.entropy_coeff_schedulers_per_module[DEFAULT_MODULE_ID] = Scheduler(
                 fixed_value_or_schedule=self.entropy_coefficient, framework="torch", device=self.device
             )
-        yield self._batch_of(self.agent, episodes, rewards.total)
+        self._barrier = rewards.barrier
+        yield self._batch_of(self.agent, episodes, rewards)
         if self._settings.normalise_rewards:
             self.log(return_std=self.agent.returns.std)
         theirs = {"policy_loss": "policy_loss", "value_loss": "vf_loss", "entropy": "entropy"}
         self.log(**{name: self.metrics.peek((DEFAULT_MODULE_ID, key)) for name, key in theirs.items()})
 
-    def compute_loss_for_module(self, *, batch: dict[str, Any], **kwargs: Any) -> Tensor:
+    def compute_loss_for_module(self, *, batch: Batch, fwd_out: Batch, **kwargs: Any) -> Tensor:
         if self._settings.standardise_advantages == "minibatch":
             real = batch[Columns.ADVANTAGES][batch[Columns.LOSS_MASK]]
             if len(real) > 1:
                 batch = {**batch, Columns.ADVANTAGES: (batch[Columns.ADVANTAGES] - real.mean()) / (real.std() + 1e-8)}
-        loss: Tensor = super().compute_loss_for_module(batch=batch, **kwargs)
+        loss: Tensor = super().compute_loss_for_module(batch=batch, fwd_out=fwd_out, **kwargs)
+        return loss + self._exploration_loss(batch, fwd_out) if self.agent.weighting else loss
+
+    def _exploration_loss(self, batch: Batch, fwd_out: Batch) -> Tensor:
+        """The error of the bonus's value head, and the barrier that keeps every action alive."""
+        real = batch[Columns.LOSS_MASK]
+        value_loss = (fwd_out[Columns.VF_PREDS][..., 1] - batch[BONUS_TARGETS])[real].square().mean()
+        alive = self.agent.distributions.from_logits(fwd_out[Columns.ACTION_DIST_INPUTS]).uniform_logp()[real].mean()
+        self.log(bonus_value_loss=value_loss)
+        loss: Tensor = self._settings.value_coefficient * value_loss - self._barrier * alive
         return loss
 
 

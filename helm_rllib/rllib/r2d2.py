@@ -12,7 +12,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from torch import Tensor
 
 from helm_rllib.agent.policy import Policy
-from helm_rllib.algorithms.q_learning import priorities, q_values, td_errors
+from helm_rllib.algorithms.q_learning import priorities, td_errors
 from helm_rllib.algorithms.replay import Sample, SequenceReplay
 from helm_rllib.config import algorithms
 from helm_rllib.config.schema import Experiment
@@ -23,7 +23,7 @@ from helm_rllib.rllib.algorithm import AgentAlgorithm
 from helm_rllib.rllib.connectors import Batch, Episodes
 from helm_rllib.rllib.internals import leave_runners_unsynced
 from helm_rllib.rllib.learner import AgentLearner
-from helm_rllib.rllib.module import AgentModule
+from helm_rllib.rllib.module import Q_VALUES, AgentModule
 from helm_rllib.rllib.replay_size import entry_bytes, replay_entries
 from helm_rllib.rllib.rewards import Rewards
 from helm_rllib.seeding import Stream, derive_seed
@@ -68,6 +68,8 @@ class R2D2Learner(AgentLearner):
     def batches(self, episodes: Episodes, rewards: Rewards) -> Iterator[Batch]:
         settings = self._settings
         self._remember(episodes, rewards)
+        if self.agent.policy.bonus_actor:
+            self.agent.policy.bonus_weight.fill_(rewards.scale)
         fresh, stored, empty = collectives.total([len(rewards.task), self.replay.steps, len(self.replay) == 0]).tolist()
         self.log(replay_sequences=collectives.total([len(self.replay)]))
         if stored < settings.learning_starts or empty:
@@ -80,14 +82,17 @@ class R2D2Learner(AgentLearner):
             count = settings.batch_size // collectives.count()
             sample = self.replay.sample(count, settings.priority_exponent, settings.importance_exponent, generator)
             self._owed -= float(collectives.total([sample.real.sum()]))
-            yield self.batch_of(sample, rewards.scale)
+            yield self.batch_of(sample, rewards.scale, rewards.unit)
             self.replay.set_priorities(sample.rows, self._priorities.cpu().numpy())
             self.agent.target.count_update(self.agent.policy, settings.target_update_period)
 
-    def batch_of(self, sample: Sample, bonus_scale: float) -> Batch:
+    def batch_of(self, sample: Sample, bonus_scale: float, unit: float = 1.0) -> Batch:
         """The bonus gets today's scale, so that a decay reaches old steps too."""
         batch = self.tensors({**sample.steps, Columns.LOSS_MASK: sample.real, "weights": sample.weights})
-        batch[Columns.REWARDS] = batch[Columns.REWARDS] + bonus_scale * batch.pop("bonus")
+        task = batch[Columns.REWARDS] / unit
+        bonus = batch.pop("bonus")
+        by_head = [task, bonus] if self.agent.policy.bonus_actor else [task + bonus_scale * bonus]
+        batch[Columns.REWARDS] = torch.stack(by_head, dim=-1)
         stored = (
             self.tensors(sample.earlier),
             self.tensors(sample.inputs),
@@ -95,22 +100,40 @@ class R2D2Learner(AgentLearner):
         )
         target = self.agent.target.policy
         with target.acting():
-            batch["target_q"] = q_values(*target(burn_in(target, *stored))[:2])
+            batch["target_q"] = target.q_by_head(burn_in(target, *stored)).movedim(0, -1)
         return {**batch, Columns.OBS: burn_in(self.agent.policy, *stored)}
 
     def compute_loss_for_module(self, *, batch: Batch, fwd_out: Batch, **_: Any) -> Tensor:
-        online = q_values(fwd_out[Columns.ACTION_DIST_INPUTS], fwd_out[Columns.VF_PREDS])
+        policy = self.agent.policy
         real = batch[Columns.LOSS_MASK]
-        steps = batch[Columns.ACTIONS], batch[Columns.REWARDS], batch["discounts"], real
-        errors = td_errors(online, batch["target_q"], *steps, self._settings.n_step)
-        self._priorities = priorities(errors, real, self._settings.priority_mix)
-        loss: Tensor = (batch["weights"] * errors.square().sum(dim=1)).mean() / 2
+
+        def mixed(by_head: Tensor) -> Tensor:
+            return by_head[0] + policy.bonus_weight * by_head[1] if policy.bonus_actor else by_head[0]
+
+        online = mixed(fwd_out[Q_VALUES])
+        errors = torch.stack(
+            [
+                td_errors(
+                    q,
+                    batch["target_q"][..., head],
+                    batch[Columns.ACTIONS],
+                    batch[Columns.REWARDS][..., head],
+                    batch["bonus_discounts" if head else "discounts"],
+                    real,
+                    self._settings.n_step,
+                    greedy=online.argmax(dim=2),
+                )
+                for head, q in enumerate(fwd_out[Q_VALUES])
+            ]
+        )
+        self._priorities = priorities(mixed(errors), real, self._settings.priority_mix)
+        loss: Tensor = (batch["weights"] * errors.square().sum(dim=(0, 2))).mean() / 2
         self.log(value_loss=loss, q_value=online[:, :-1].amax(dim=2)[real].mean())
         return loss
 
     def _remember(self, episodes: Episodes, rewards: Rewards) -> None:
         policy, end = self.agent.policy.spec, 0
-        for episode in episodes:
+        for number, episode in enumerate(episodes):
             span = slice(end, end + len(episode))
             end = span.stop
             observations = episode.get_observations()
@@ -124,6 +147,8 @@ class R2D2Learner(AgentLearner):
                 "bonus": rewards.bonus[span].astype(np.float32),
                 "discounts": discounts,
             }
+            if policy.has_bonus_value:
+                steps["bonus_discounts"] = np.append(discounts[:-1], discounts[-1:] * rewards.bonus_carries[number])
             self.replay.add(episode.id_, inputs, steps, episode.is_done)
 
 

@@ -17,4 +17,4 @@ def replay_entries(experiment: Experiment, settings: R2D2Settings) -> int:
 
 def entry_bytes(policy: PolicySpec) -> int:
     inputs = sum(math.prod(entry.shape) * (1 if entry.kind == "image" else 4) for entry in policy.inputs.values())
-    return inputs + 8 * len(policy.repeating) + _STEP_BYTES
+    return inputs + 8 * len(policy.repeating) + _STEP_BYTES + 4 * policy.has_bonus_value

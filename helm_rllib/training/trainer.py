@@ -24,7 +24,7 @@ from helm_rllib.rllib.learner import METRICS_KEY, UPDATES
 from helm_rllib.rllib.runner import OUTCOMES, cause_with_text
 from helm_rllib.storage.checkpoints import Checkpoint
 from helm_rllib.storage.run_folder import Row
-from helm_rllib.training.logs.bonus_warning import drowning
+from helm_rllib.training.logs.bonus_warning import drowning, promptest
 
 MAX_DEATHS = 3  # of one runner, within the next so many iterations
 DEATH_WINDOW = 20
@@ -89,6 +89,8 @@ class Trainer:
             "runner_restarts": before["runner_restarts"] + len(self._deaths[-1]),
         }
         self.progress = {**totals, "evidence": evidence, "recent_episodes": window[-WINDOW_EPISODES:]}
+        known = [each for each in window if each.evidence != "unknown"]  # format 1 did not record time-outs
+        self.progress["promptest"] = promptest(before.get("promptest"), known)
         # Sorted, since RLlib's order differs between processes.
         losses = {
             k: float(v) for k, v in sorted(learned[METRICS_KEY].items()) if learned[UPDATES] or k not in _PER_UPDATE
@@ -97,7 +99,7 @@ class Trainer:
             raise RunError(f"training diverged ({losses}); lower algorithm.learning_rate or the rewards")
         experiment = self._context.spec.experiment
         row = {**totals, **summarise(window, experiment.env, evidence), **losses, **pool}
-        warning = drowning(experiment, row, window)
+        warning = drowning(experiment, row, window, before.get("promptest"))
         if "bonus_size" in row:
             row["bonus_drowns"] = int(bool(warning))
         if warning and not self._has_warned:

@@ -90,8 +90,16 @@ def test_goals_differ_by_word_order_and_not_by_their_neighbours(policy):
     assert_close(policy.goal(torch.from_numpy(GOALS[:1]))[0], together[0])
 
 
-@pytest.mark.parametrize("encoder", ["small_cnn", "helm_cnn", "resnet"])
+@pytest.mark.parametrize("encoder", ["small_cnn", "patch_cnn", "helm_cnn", "resnet"])
 @pytest.mark.parametrize("sides", [(4, 4), (7, 300), (84, 84), (30, 640)])
 def test_any_image_size_works(sides, encoder):
     policy = Policy(PolicySpec(Task(*sides, 3, reads_goal=False).spec, encoder))
     assert policy.step({"image": torch.zeros(2, *sides, 3, dtype=torch.uint8)})[0].shape == (2, 3)
+
+
+@pytest.mark.parametrize("sides", [(20, 20), (56, 56), (60, 80), (84, 84)])
+def test_patch_cnn_leaves_out_no_pixel(sides):
+    torch.manual_seed(0)
+    frames = torch.rand(8, *sides, 3, requires_grad=True)
+    Policy(PolicySpec(Task(*sides, 3, reads_goal=False).spec, "patch_cnn")).image(frames).sum().backward()
+    assert frames.grad.abs().sum(dim=(0, 3)).all()

@@ -107,7 +107,7 @@ def test_a_box_is_stretched_and_clipped():
 
 
 def test_what_the_agent_cannot_see_is_named(warnings):
-    inspection._warn_once.cache_clear()
+    inspection.warn_once.cache_clear()
     inspect_task(EnvSettings(id="MiniGrid-DoorKey-5x5-v0", wrappers=["minigrid.wrappers:ImgObsWrapper"]))
     task = inspect_task(EnvSettings(id=f"{ODD}Spaces", kwargs={"seen": "nested"}))
     assert "nearly black" in warnings[0] and "remove ImgObsWrapper" in warnings[0]

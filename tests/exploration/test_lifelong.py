@@ -152,3 +152,11 @@ def test_ld_states_its_limit_on_a_caption():
     steps = single_steps(shades([0]), shades([1]), captions=["word " * 5000])
     with pytest.raises(UserError, match="5,000 words, and the limit of ld is 256"):
         bonus_of("ld").score(steps, None, None)
+
+
+@pytest.mark.parametrize("method", ["vis_rnd", "lang_rnd", "ld"])
+def test_a_falling_error_is_not_normalised_into_a_step_penalty(method):
+    normaliser, noise = bonus_of(method).normaliser(), torch.tensor([-0.01, 0.01]).repeat(500)
+    for level in (100.0, 10.0, 1.0):
+        normaliser.add(sums_of(errors := level + noise.double()))
+    assert normaliser.standardise(errors)[:2].tolist() == pytest.approx([-1, 1], abs=0.01)

@@ -145,7 +145,8 @@ def test_its_run_opens_from_elsewhere_and_report_never_imports_it(project, tmp_p
     """
     result = subprocess.run([COMMAND[0], "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert re.search(r"task return .*action [012]", result.stdout, re.DOTALL), result.stderr
-    assert result.stderr.count(f"the source of {source.stem}:MinGRU differs") == 4
+    assert result.stderr.count(f"the source of {source.stem}:MinGRU differs") == 2  # until `resume` records it
+    assert [list(edit["changes"]) for edit in record_of(run)["edits"]] == [[f"source of {source.stem}:MinGRU"]]
     assert rows_of(run)[-1]["env_steps"] >= 500
 
     for file in project.glob("*.py"):

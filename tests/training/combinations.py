@@ -18,7 +18,7 @@ def experiment_for(models, ld_run, algorithm, memory, exploration, **changes):
 def parts_without_gradient(checkpoint):
     """By Adam's moments. A changed weight would prove nothing, since weight decay moves them all."""
     moments = checkpoint.group("optimiser")
-    parts = {name.partition(".")[0] for name in checkpoint.group("policy")}
+    parts = {name.partition(".")[0] for name in checkpoint.group("policy")} - {"bonus_weight"}
     reached = {name.partition(".")[0] for name in moments if name.endswith("/exp_avg_sq") and moments[name].any()}
     idle = [
         name

@@ -9,6 +9,7 @@ from helm_rllib.algorithms.rows import aligned_rows
 from helm_rllib.config.algorithms import PPOSettings
 from helm_rllib.networks.moments import RunningMoments, sums_of
 from helm_rllib.rllib.ppo_batch import PPOBatch
+from helm_rllib.rllib.rewards import Rewards
 from helm_rllib.seeding import Stream, derive_seed
 from tests.helpers import SMALL, WALK, tiny
 
@@ -21,7 +22,7 @@ def batch_of(trainer, episodes, length=1, **settings):
     np.random.seed(0)
     rewards = np.concatenate([episode.get_rewards() for episode in episodes])
     build = PPOBatch(PPOSettings(**{"gamma": 0.9, "gae_lambda": 0.8} | settings), length)
-    return build(learner_of(trainer).agent, episodes, rewards)
+    return build(learner_of(trainer).agent, episodes, Rewards(rewards, 0 * rewards, 0.0, {}))
 
 
 def test_advantages_by_hand():

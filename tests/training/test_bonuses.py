@@ -1,14 +1,16 @@
 """The bonuses within training."""
 
+import functools
 import shutil
 
 import numpy as np
 import pytest
 
 import helm_rllib
+from helm_rllib.envs.outcomes import Outcome
 from helm_rllib.errors import UserError
 from helm_rllib.storage.checkpoints import newest_checkpoint
-from helm_rllib.training.logs.bonus_warning import drowning
+from helm_rllib.training.logs.bonus_warning import drowning, promptest
 from tests.helpers import CUE, WALK, rows_of, tiny
 from tests.training.combinations import experiment_for
 from tests.training.test_batches import learner_of
@@ -98,16 +100,36 @@ def test_a_controllable_state_from_an_earlier_run_stays_frozen_and_outlives_that
     assert "controllable_loss" not in rows_of(second)[-1]
 
 
+def window(time_outs, pays=0.5):
+    return [Outcome(0, 600, False, "goal", False, {})] * time_outs + [Outcome(pays, 9, True, "goal", True, {})] * (
+        100 - time_outs
+    )
+
+
 @pytest.mark.parametrize(
-    ("size", "reward_per_step", "warns"), [(0.009, 0, False), (0.02, 0, True), (0.02, 0.03, False), (0.04, -0.03, True)]
+    ("windows", "bonus", "warning"),
+    [
+        ([window(20), window(0), window(60)], 1.4, "60% of episodes now time out, up from 0%"),
+        ([window(0), window(20)], 1.4, None),
+        ([window(0), window(60)], 0.01, None),  # the bonus cannot be the cause
+        ([window(100), window(98), window(60)], 1.4, None),  # a hard task, being learned
+        ([window(0)[:5], window(95)], 1.4, None),  # short episodes end first
+        ([window(0, pays=0), window(90, pays=0)], 1.4, None),  # it has learned to keep out of the lava
+        ([window(0)], 6, "it pays 6 in an episode, and the task at most 0.5"),
+        ([window(100)], 11, "the task has paid nothing yet"),
+    ],
 )
-def test_when_a_bonus_drowns_the_task(models, size, reward_per_step, warns):
-    row = {"bonus_size": size, "reward_per_step": reward_per_step, "episode_length": 500}
-    assert bool(drowning(tiny(models, exploration="lse_ngu"), row, [])) == warns
-    assert not drowning(tiny(models, exploration="lse_ngu", exploration__only_bonus=True), row, [])
+def test_when_a_bonus_drowns_the_task(models, windows, bonus, warning):
+    *before, now = windows
+    earlier = functools.reduce(promptest, before, None)
+    paid = np.mean([each.task_return for each in now])
+    row = {"bonus_per_episode": bonus, "bonus_share": bonus / (bonus + paid), "task_return": paid}
+    text = drowning(tiny(models, exploration="lse_ngu"), row, now, earlier)
+    assert warning in text if warning else text is None
+    assert not drowning(tiny(models, exploration="lse_ngu", exploration__only_bonus=True), row, now, earlier)
 
 
 def test_a_run_warns_of_it_once(models, trainer_for, warnings):
-    trainer = trainer_for(tiny(models, "none", "ground_truth_ngu", WALK, exploration__bonus_scale=100))
+    trainer = trainer_for(tiny(models, "none", "ground_truth_ngu", WALK, exploration__bonus_scale=1000))
     assert [trainer.iterate()["bonus_drowns"] for _ in range(2)] == [1, 1]
     assert [text.startswith("the bonus drowns") for text in warnings] == [True]

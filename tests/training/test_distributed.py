@@ -25,6 +25,7 @@ SHARED = {"resources__cpus_per_runner": 0.25, "resources__cpus_per_learner": 0.2
     [
         ("r2d2", "vis_ngu", 1, 2),
         ("impala", "vis_rnd", 2, 0),
+        ("ppo", "novelty", 2, 2),
         pytest.param("impala", "ld", 0, 2, marks=pytest.mark.long),
         pytest.param("ppo", "vis_ngu", 0, 2, marks=pytest.mark.long),
         pytest.param("ppo", "lang_rnd", 1, 1, marks=pytest.mark.long),
@@ -46,14 +47,18 @@ def test_learners_and_runners_share_one_state_from_a_restore_on(
         assert len(states) == max(1, runners)
         return states
 
-    assert all(same(state, start.group("bonus")) for state in on_runners())
+    def as_sent(arrays):
+        """RLlib sends float64 as float32."""
+        return {name: x.astype(np.float32) if x.dtype == np.float64 else x for name, x in arrays.items()}
+
+    assert all(same(state, as_sent(start.group("bonus"))) for state in on_runners())
     history = []
     for _ in range(6):
         row = trainer.iterate()
         history.append(trainer.checkpoint().group("bonus"))
     assert row["learner_updates"] > before["learner_updates"]
     assert not same(history[-1], start.group("bonus"))
-    assert all(any(same(state, recent) for recent in history) for state in on_runners())  # off policy they lag
+    assert all(any(same(state, as_sent(recent)) for recent in history) for state in on_runners())  # off policy they lag
 
     exported = trainer._on_learners(lambda learner: learner.export_arrays())
     assert len(exported) == max(1, learners)

@@ -88,7 +88,7 @@ def test_frozen_features_reach_the_policy_on_the_one_encoder_pass(
     agent, images = BatchedAgent(run, envs=1), episodes[0].get_observations()["image"][:-1]
     values = torch.cat([agent.step([image], [t])[1] for t, image in enumerate(images)])
     if algorithm != "r2d2":  # whose agent gives the best Q
-        np.testing.assert_allclose(values.sum(dim=1), episodes[0].get_extra_model_outputs("vf_preds"), atol=2e-4)
+        np.testing.assert_allclose(values[:, 0], episodes[0].get_extra_model_outputs("vf_preds"), atol=2e-4)
 
 
 def test_shelm_needs_two_towers_of_one_space(models, tmp_path):

@@ -1,0 +1,92 @@
+"""`weighting: auto` and `novelty` within training."""
+
+import numpy as np
+import pytest
+
+import helm_rllib
+from helm_rllib.envs import inspection
+from helm_rllib.errors import UserError
+from helm_rllib.training.api import agent_spec_of
+from tests.helpers import CUE, SMALL, WALK, tiny
+from tests.training.combinations import experiment_for, parts_without_gradient
+from tests.training.test_bonuses import same
+
+pytestmark = pytest.mark.usefixtures("local_ray")
+LOCK, SPACES = "tests.toy_envs:Lock", "tests.odd_envs:Spaces"
+FIRST_VISITS = {"exploration__image_encoder": None}
+
+
+@pytest.mark.parametrize("algorithm", SMALL)
+def test_novelty_opens_a_lock_that_chance_does_not(models, trainer_for, algorithm):
+    off_policy = {"replay_ratio": 4, "batch_size": 16, "epsilon_spread": 1, "gamma": 0.9} if algorithm == "r2d2" else {}
+
+    def steps_to_open(method, limit, **changes):
+        changes |= {f"algorithm__{key}": value for key, value in off_policy.items()}
+        trainer = trainer_for(tiny(models, "none", method, LOCK, algorithm, env_steps=limit, **changes))
+        while (row := trainer.iterate())["env_steps"] < limit:
+            if (row["success_rate"] or 0) > 0.2:
+                return row["env_steps"]
+        return None
+
+    steps = steps_to_open("novelty", 20_000, **FIRST_VISITS)
+    assert steps
+    assert not steps_to_open("none", steps)
+
+
+@pytest.mark.parametrize("algorithm", SMALL)
+def test_the_size_of_the_rewards_changes_nothing(models, trainer_for, algorithm):
+    def trained(reward):
+        trainer = trainer_for(
+            experiment_for(models, None, algorithm, "none", "novelty", env__kwargs={"reward": reward}, env_steps=9999)
+        )
+        row = [trainer.iterate() for _ in range(3)][-1]
+        return row, trainer.checkpoint().group("policy")
+
+    (small, first), (large, second) = trained(1.0), trained(128.0)
+    assert same(first, second)
+    assert large["bonus_per_episode"] == 128 * small["bonus_per_episode"] > 0
+    assert 0 < large["bonus_share"] == small["bonus_share"] < 1
+
+
+@pytest.mark.parametrize(("algorithm", "method"), [("ppo", "vis_rnd"), ("impala", "lang_ngu"), ("r2d2", "ld")])
+def test_the_papers_bonuses_take_it_and_a_restore_keeps_it(models, trainer_for, algorithm, method):
+    experiment = experiment_for(models, None, algorithm, "gru", method, exploration__weighting="auto")
+    trainer = trainer_for(experiment)
+    assert [trainer.iterate() for _ in range(2)][-1]["bonus_per_step"] > 0
+    saved = trainer.checkpoint()
+    assert parts_without_gradient(saved) == []
+    assert same(trainer_for(experiment, saved).checkpoint().group("weighting"), saved.group("weighting"))
+
+
+@pytest.mark.parametrize(("algorithm", "seen", "acts"), [("ppo", "tuple", "box"), ("impala", "huge", "multi_discrete")])
+def test_a_vector_needs_no_encoder_and_any_action_will_do(models, trainer_for, algorithm, seen, acts):
+    kwargs = {"seen": seen, "acts": acts}
+    trainer = trainer_for(
+        tiny(models, "none", "novelty", SPACES, algorithm, env__kwargs=kwargs, env_steps=9999, **FIRST_VISITS)
+    )
+    first, second = trainer.iterate(), trainer.iterate()
+    assert first["bonus_size"] == 0 < second["bonus_size"]  # the first batch only fits the whitening
+
+
+def test_a_task_that_never_pays_has_values_of_exactly_zero(models, trainer_for):
+    trainer = trainer_for(tiny(models, "none", "novelty", WALK, env__kwargs={"reward": 0.0}, **FIRST_VISITS))
+    row = [trainer.iterate() for _ in range(3)][-1]
+    assert (row["value_loss"], row["bonus_share"], row["bonus_per_episode"]) == (0, 1, 0.5)
+    assert np.abs(trainer.checkpoint().group("policy")["bonus_critic.3.weight"]).max() > 0
+
+
+def test_frames_that_never_repeat_need_an_encoder(models, warnings):
+    inspection.warn_once.cache_clear()
+    with pytest.raises(UserError, match=r"never repeat.*set exploration\.image_encoder"):
+        agent_spec_of(tiny(models, "none", "novelty", SPACES, **FIRST_VISITS))
+    agent_spec_of(tiny(models, "none", "novelty", SPACES))
+    agent_spec_of(tiny(models, "none", "novelty", WALK, **FIRST_VISITS))
+    assert warnings == []
+    agent_spec_of(tiny(models, "none", "novelty", CUE, env__max_episode_steps=2, **FIRST_VISITS))
+    assert ["never repeat in an episode" in text for text in warnings] == [True]
+
+
+def test_a_scale_that_auto_ignores_is_pointed_out(warnings):
+    inspection.warn_once.cache_clear()
+    agent_spec_of(helm_rllib.load_experiment("explore", {"exploration": {"weighting": "auto", "bonus_scale": 3}}))
+    assert ["bonus_scale has no effect" in text for text in warnings] == [True]

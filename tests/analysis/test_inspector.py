@@ -127,7 +127,14 @@ def test_every_kind_of_bonus_knows_a_repeat(walked, request, algorithm, explorat
             assert [bonus[step] for step in same] == pytest.approx([bonus[t]] * len(same), abs=1e-3)
 
 
-@pytest.mark.parametrize("exploration", ["noveld", "etd"])
+def test_automatic_weighting_shows_both_values_and_no_scale(walked):
+    page = content_of(walked("none", "novelty")[0], 0, 100, None)
+    assert (np.shape(page["values"]), page["bonusScale"], page["isWhitened"]) == ((12, 2), None, True)
+    bonus, nearest = page["novelty"]["bonus"], page["novelty"]["nearest"]
+    assert bonus == pytest.approx({t: nearest[t][0][1] for t in bonus}, abs=1e-3)
+
+
+@pytest.mark.parametrize("exploration", ["novelty", "noveld", "etd"])
 def test_a_repeat_earns_nothing_from(walked, exploration):
     run, episode = walked("none", exploration, exploration__normalise=False)
     shown = [info["position"][0] for info in episode.infos]

@@ -71,7 +71,10 @@ def content_of(run: TrainedRun, seed: int, max_steps: int, wipe_at: int | None) 
         "playedOn": played_on,
         "recall": recall and _recall(recall),
         "novelty": novelty and novelty._asdict(),
-        "bonusScale": isinstance(bonus, BonusSettings) and decayed_scale(bonus, run.env_steps),
+        "isWhitened": bonus.method == "novelty",
+        "bonusScale": decayed_scale(bonus, run.env_steps)
+        if isinstance(bonus, BonusSettings) and bonus.weighting == "fixed"
+        else None,
     }
 
 

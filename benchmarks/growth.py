@@ -38,7 +38,7 @@ RUN_ITERATIONS = 80
 
 
 def main() -> None:
-    with contextlib.closing(Contender("benchmarks.speed.ours", "quickstart", BASE)) as base:
+    with contextlib.closing(Contender("benchmarks.speed.ours", "memory-s11", BASE)) as base:
         own: list[Turn] = []
         sizes: list[float] = []
 
@@ -48,7 +48,7 @@ def main() -> None:
 
         advance()
         for name, (settings, iterations) in TENFOLD.items():
-            with contextlib.closing(Contender("benchmarks.speed.ours", "quickstart", BASE | settings)) as larger:
+            with contextlib.closing(Contender("benchmarks.speed.ours", "memory-s11", BASE | settings)) as larger:
                 turns = []
                 larger.take()
                 for _ in range(iterations):

@@ -28,7 +28,7 @@ SMALL = {
 
 
 def tiny_settings(models, memory="none", exploration="none", env=CUE, algorithm="ppo"):
-    """Overrides of `quickstart` that make it a run of a second or two, served in-process."""
+    """Overrides of `memory-s11` that make it a run of a second or two, served in-process."""
     settings = {
         "env.id": env,
         "env_steps": 256,
@@ -61,7 +61,7 @@ def tiny(models, memory="none", exploration="none", env=CUE, algorithm="ppo", **
     """A tiny experiment. In `changes`, two underscores stand for a dot."""
     changes = {key.replace("__", "."): value for key, value in changes.items()}
     return helm_rllib.load_experiment(
-        "quickstart", tiny_settings(models, memory, exploration, env, algorithm) | changes
+        "memory-s11", tiny_settings(models, memory, exploration, env, algorithm) | changes
     )
 
 

@@ -1,13 +1,13 @@
 # A row is its own or its table's base, with the table's `set`, its own, and the best of its `choices` on the tuning seed.
 memory:
-  base: quickstart
+  base: memory-s11
   set: {env_steps: 400k}
   rows:
     helm_v2: {seeds: 5}
     lstm:
       seeds: 5
       set: {memory.method: lstm, memory.length: 32}
-      choices: &recipes  # quickstart's own, and a shorter bonus, since a long one can teach an agent never to end
+      choices: &recipes  # memory-s11's own, and a shorter bonus, since a long one can teach an agent never to end
         - {algorithm.learning_rate: 5e-4, exploration.decay_steps: 600k}
         - {algorithm.learning_rate: 5e-4, exploration.decay_steps: 290k}
         - {algorithm.learning_rate: 1.5e-3, exploration.decay_steps: 290k}

@@ -76,10 +76,10 @@ RACES = {
         warm_up=1,
         rounds=8,
     ),
-    "peer": Race("PPO alone, MemoryS11", "quickstart", _NO_MODEL, "peer", [Entry("float32", 0.8)], 1, 10),
+    "peer": Race("PPO alone, MemoryS11", "memory-s11", _NO_MODEL, "peer", [Entry("float32", 0.8)], 1, 10),
     "peer-noise": Race(
         "PPO alone, no frame repeats",
-        "quickstart",
+        "memory-s11",
         {**_NO_MODEL, "env.id": "benchmarks.speed.noise:Noise-v0"},
         "peer",
         [Entry("float32", 0.8)],

@@ -1,5 +1,5 @@
-# quickstart with a longer memory, on MiniGrid-MemoryS17Random; DINOv2 and distilgpt2 stand in for the papers' models
-# quickstart.yaml gives the reasons for these settings.
+# memory-s11 with a longer memory, on MiniGrid-MemoryS17Random; DINOv2 and distilgpt2 stand in for the papers' models
+# memory-s11.yaml gives the reasons for these settings.
 env_steps: 400k
 env: {id: MiniGrid-MemoryS17Random-v0}
 algorithm: {learning_rate: 5e-4, final_learning_rate: 0, rollout_length: 32, gae_lambda: 0.95}

@@ -92,11 +92,8 @@ def _video() -> str:
 
 
 def _models() -> str:
-    from huggingface_hub import try_to_load_from_cache
+    from helm_rllib.frozen.sources import is_downloaded
 
     memory = load_experiment("quickstart").memory.model_dump()
-    cached = {
-        name: isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
-        for name in (memory["image_encoder"], memory["language_model"])
-    }
-    return ", ".join(f"{name} {'is cached' if there else 'downloads on first use'}" for name, there in cached.items())
+    names = memory["image_encoder"], memory["language_model"]
+    return ", ".join(f"{name} {'is cached' if is_downloaded(name) else 'downloads on first use'}" for name in names)

@@ -17,6 +17,7 @@ from helm_rllib.config.fields import AnyMapping, Positive, Section, Text
 from helm_rllib.config.idle_keys import value_at, without_unused
 from helm_rllib.config.loading import (
     anchor_model_folders,
+    base_for,
     overridden_data,
     packaged_experiments,
     read_experiment,
@@ -97,6 +98,7 @@ def load_grid(file: str | os.PathLike[str]) -> Grid:
     look_beside(path)
 
     fixed = flatten(sweep.set)
+    bases = {name: base_for(base, fixed | axes) for name, base in bases.items()}  # the same for all its trials
     points = [
         (name, base, flatten(dict(zip(axes, values, strict=True))))
         for (name, base), *values in itertools.product(bases.items(), *axes.values())

@@ -1,5 +1,6 @@
 """Experiments from files and packaged names."""
 
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from helm_rllib.config.exploration_paper import exploration_paper_experiment, exploration_paper_summaries
+from helm_rllib.config.former_quickstart import FORMER, former_keys
 from helm_rllib.config.memory_paper import memory_paper_experiment, memory_paper_summaries
 from helm_rllib.config.modules import look_beside, moved_with
 from helm_rllib.config.overrides import apply_overrides, flatten
@@ -59,6 +61,18 @@ def read_experiment(experiment: ExperimentLike, folder: Path = Path()) -> Docume
     return replace(document, data=anchor_model_folders(document.data, path.parent))
 
 
+def base_for(document: Document, overrides: Mapping[str, Any]) -> Document:
+    """The document, unless it is `quickstart` and the dotted overrides are for its former self."""
+    if document.source != str(_PACKAGED / "quickstart.yaml") or not (keys := former_keys(overrides)):
+        return document
+    logging.getLogger("helm_rllib").warning(
+        "quickstart runs CLIP and novelty, which do not take this %s, so this is %s: DINOv2 and lse_ngu",
+        keys[0],
+        FORMER,
+    )
+    return read_file(_PACKAGED / f"{FORMER}.yaml")
+
+
 def overridden_data(document: Document, overrides: Mapping[str, Any]) -> dict[str, Any]:
     data = _paper_task(document.source, overrides) if isinstance(document, _PaperTask) else document.data
     return apply_overrides(data, overrides)
@@ -66,6 +80,7 @@ def overridden_data(document: Document, overrides: Mapping[str, Any]) -> dict[st
 
 def resolve(document: Document, overrides: Mapping[str, Any], overrides_source: str = "override") -> Experiment:
     overridden = flatten(overrides)
+    document = base_for(document, overridden)
     data = anchor_model_folders(overridden_data(document, overrides), Path())
 
     def locate(key: str) -> str:

@@ -159,6 +159,14 @@ def locate(name: str, revision: str | None = None, use: Use = "image") -> Source
     return _Download(Source(name, None), plain, revision).run(use)
 
 
+def is_downloaded(name: str) -> bool:
+    """Whether the hub's cache has the weights of a built-in name or a hub id."""
+    from huggingface_hub import try_to_load_from_cache
+
+    hub_id = BUILT_IN[name].hub_id if name in BUILT_IN else name
+    return any(isinstance(try_to_load_from_cache(hub_id, file), str) for file in (*_OPEN_CLIP_WEIGHTS, *_WEIGHTS))
+
+
 def _spelt_our_way(name: str) -> str:
     """For the names of OpenAI's `clip` package, of open_clip and of the papers."""
 

@@ -126,3 +126,14 @@ TRIALS = {
 @pytest.mark.parametrize("file", sorted(ROOT.glob("tune/sweeps/*.yaml")), ids=lambda path: path.name)
 def test_the_shipped_sweeps_are_valid(file):
     assert len(load_grid(file).trials) == TRIALS[file.stem]
+
+
+def test_a_grid_for_the_former_quickstart_has_it_as_the_base_of_every_trial(tmp_path, caplog):
+    grid = "grid: {exploration.method: [lse_ngu, none], exploration.neighbours: [3, 5], memory.image_size: [112, 224]}"
+    trials = {}
+    for base in ("quickstart", "memory-s11"):
+        (tmp_path / "sweep.yaml").write_text(f"base: {base}\n{grid}")
+        trials[base] = load_grid(tmp_path / "sweep.yaml").trials
+    assert trials["quickstart"] == trials["memory-s11"]
+    assert len(trials["quickstart"]) == 6
+    assert caplog.text.count("this is memory-s11") == 1

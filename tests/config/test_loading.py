@@ -120,7 +120,7 @@ def test_a_wrong_name_suggests_a_packaged_one():
 def test_a_new_method_starts_from_its_defaults_but_keeps_models_and_length():
     assert load_experiment("quickstart", {"memory.method": "none"}).memory.model_dump() == {"method": "none"}
     assert load_experiment("quickstart", {"memory": {"method": "LSTM"}}).memory.length == 16
-    assert load_experiment("quickstart", {"exploration.method": "LSE-NGU"}) == load_experiment("quickstart")
+    assert load_experiment("memory-s11", {"exploration.method": "LSE-NGU"}) == load_experiment("memory-s11")
 
 
 def test_tuning_stays_if_the_file_names_no_method(load):
@@ -174,7 +174,37 @@ def test_the_manual_names_every_key():
 def test_quickstart_is_the_stock_task():
     experiment = load_experiment("quickstart")
     assert experiment.env.model_dump(exclude_defaults=True) == {"id": "MiniGrid-MemoryS11-v0"}
-    assert experiment.env_steps + 2 * experiment.batch_size <= 400_000
+    assert experiment.env_steps + 2 * experiment.batch_size <= 250_000
+    assert (experiment.memory.method, experiment.exploration.method) == ("helm_v2", "novelty")
+    assert experiment.memory.image_encoder.startswith("clip-")
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"exploration.neighbours": 5},
+        {"exploration": {"lifelong_factor": True, "encoder": "small_cnn"}},
+        {"memory.image_size": 112},
+        {"exploration.method": "lse_ngu", "exploration.image_size": 98},
+    ],
+)
+def test_overrides_that_only_the_former_quickstart_takes_give_it_with_a_warning(overrides, caplog):
+    assert load_experiment("quickstart", overrides) == load_experiment("memory-s11", overrides)
+    assert caplog.text.count("this is memory-s11") == 1
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"exploration.bonus_scale": 1e-3, "exploration.decay_steps": "200k", "exploration.stride": 2},
+        {"exploration.method": "lse_ngu", "exploration.neighbours": 5},
+        {"memory.image_encoder": "facebook/dinov2-small", "memory.image_size": 112},
+        {"memory.image_size": 224},
+    ],
+)
+def test_other_overrides_keep_the_present_quickstart(overrides, caplog):
+    assert load_experiment("quickstart", overrides).policy.encoder == "patch_cnn"
+    assert "memory-s11" not in caplog.text
 
 
 def test_another_algorithm_starts_from_its_own_defaults_even_if_the_file_names_none():

@@ -53,3 +53,15 @@ no-oracle:
     doorkey-novelty: {seeds: 5}
     doorkey-none: {set: {exploration.method: none}}
     corridor-novelty: {seeds: 5, set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 400k}}
+    unlock-novelty: {set: {env.id: MiniGrid-UnlockPickup-v0, env_steps: 500k}}
+    quickstart: {base: quickstart, seeds: 5}
+
+rivals:
+  base: explore
+  rows:
+    e3b-auto: {set: {exploration.method: e3b}}
+    noveld-auto: {set: {exploration.method: noveld}}
+    etd-auto: {set: {exploration.method: etd}}
+    e3b-fixed: {set: {exploration: {method: e3b, weighting: fixed}}}
+    noveld-fixed: {set: {exploration: {method: noveld, weighting: fixed}}}
+    etd-fixed: {set: {exploration: {method: etd, weighting: fixed}}}

@@ -15,7 +15,7 @@ memory:
   method: helm_v2
   image_encoder: clip-vit-b-32
   language_model: distilbert/distilgpt2
-  length: 16
+  length: 32
 exploration:
   method: novelty
   image_encoder: clip-vit-b-32

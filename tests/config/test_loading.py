@@ -119,7 +119,7 @@ def test_a_wrong_name_suggests_a_packaged_one():
 
 def test_a_new_method_starts_from_its_defaults_but_keeps_models_and_length():
     assert load_experiment("quickstart", {"memory.method": "none"}).memory.model_dump() == {"method": "none"}
-    assert load_experiment("quickstart", {"memory": {"method": "LSTM"}}).memory.length == 16
+    assert load_experiment("memory-s11", {"memory": {"method": "LSTM"}}).memory.length == 16
     assert load_experiment("memory-s11", {"exploration.method": "LSE-NGU"}) == load_experiment("memory-s11")
 
 

@@ -12,7 +12,7 @@ from helm_rllib.frozen.sources import locate
 from tests.frozen.test_image_encoders import CPU, FRAMES, relative_error
 
 pytestmark = pytest.mark.hub
-LARGE = [pytest.param(name, marks=pytest.mark.long) for name in ("clip-vit-b-16", "clip-vit-l-14")]
+LARGE = [pytest.param(name, marks=pytest.mark.long) for name in ("clip-vit-b-32", "clip-vit-b-16", "clip-vit-l-14")]
 
 
 def served(name):

@@ -10,6 +10,6 @@ memory:
   hidden_size: 64
 exploration:
   method: curiosity:Curiosity
-  bonus_scale: 1e-3
+  weighting: auto
   width: 32
 resources: {envs_per_runner: 32}

@@ -13,6 +13,7 @@ from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.outcomes import Evidence, SuccessRule, success_rule
 from helm_rllib.exploration.ledger import Ledger, Stretch
 from helm_rllib.exploration.pipeline import Learners, Scores
+from helm_rllib.exploration.step_reward import StepReward
 from helm_rllib.specs import ActionSpec
 
 EPISODE_SHARE = 0.5  # of the best return, that an average episode's bonus is worth at first
@@ -78,6 +79,7 @@ class AutoWeighting(nn.Module):
         self._experiment = experiment
         self._settings = experiment.exploration
         self.balance = ActionBalance(actions)
+        self.step_reward = StepReward(experiment.algorithm)
         self.step_bonus = _zero()  # the balanced bonus of an average step
         self.episode_bonus = _zero()
         self.largest_return = _zero()

@@ -46,10 +46,10 @@ def _piece_of(episode: SingleAgentEpisode, bonus: Bonus) -> Piece:
     )
 
 
-def _stretch_of(episode: SingleAgentEpisode) -> Stretch:
+def _stretch_of(episode: SingleAgentEpisode, rewards: np.ndarray) -> Stretch:
     outcome = episode.get_infos(-1)[OUTCOME] if episode.is_done else None
     env = episode.custom_data[RUNNER], episode.custom_data[SLOT]
-    return Stretch(env, episode.t_started, np.asarray(episode.get_rewards()), outcome)
+    return Stretch(env, episode.t_started, rewards, outcome)
 
 
 class RewardSource:
@@ -62,7 +62,8 @@ class RewardSource:
 
     def __call__(self, episodes: Episodes, env_steps: int) -> Rewards:
         """All learners must call it together, each with its share."""
-        task = np.concatenate([episode.get_rewards() for episode in episodes])
+        paid = [np.asarray(episode.get_rewards()) for episode in episodes]
+        task = np.concatenate(paid)
         logged = {"reward_per_step": float(task.mean())}
         if (action := self._experiment.env.noisy_tv_action) is not None:
             logged["noisy_tv_share"] = float(np.mean(np.concatenate([e.get_actions() for e in episodes]) == action))
@@ -71,17 +72,22 @@ class RewardSource:
             return Rewards(task, np.zeros_like(task), 0.0, logged)
         pieces = [_piece_of(episode, bonus) for episode in episodes]
         scores = score_pieces(bonus, self._module.normaliser, pieces, collectives.total)
-        weighted = self._weighted(bonus, scores, episodes, env_steps)
+        if self._module.weighting:
+            terminated = [episode.is_terminated for episode in episodes]
+            paid = self._module.weighting.step_reward(paid, terminated, self._learners)
+        weighted = self._weighted(bonus, scores, episodes, paid, env_steps)
         logged |= self._figures(weighted)
         if self.training.parts and scores.steps:
             logged |= self.training.learn(scores.steps, derive_seed(self._experiment.seed, Stream.BONUS, env_steps))
-        task = np.zeros_like(task) if bonus.settings.only_bonus else task
+        task = np.zeros_like(task) if bonus.settings.only_bonus else np.concatenate(paid)
         gamma = self._experiment.algorithm.gamma
         carries = [time_limit_share(gamma, episode.t) if episode.is_truncated else 1.0 for episode in episodes]
         return Rewards(task, weighted.bonus, weighted.weight, logged, weighted.unit, weighted.barrier, carries)
 
-    def _weighted(self, bonus: Bonus, scores: Scores, episodes: Episodes, env_steps: int) -> Weighted:
-        stretches = [_stretch_of(episode) for episode in episodes]
+    def _weighted(
+        self, bonus: Bonus, scores: Scores, episodes: Episodes, paid: list[np.ndarray], env_steps: int
+    ) -> Weighted:
+        stretches = [_stretch_of(episode, rewards) for episode, rewards in zip(episodes, paid, strict=True)]
         if self._module.weighting:
             actions = np.concatenate([episode.get_actions() for episode in episodes])
             return self._module.weighting.forward(scores, actions, stretches, self._ledger, self._learners, env_steps)

@@ -75,6 +75,20 @@ def test_a_task_that_never_pays_has_values_of_exactly_zero(models, trainer_for):
     assert np.abs(trainer.checkpoint().group("policy")["bonus_critic.3.weight"]).max() > 0
 
 
+@pytest.mark.parametrize("algorithm", SMALL)
+def test_a_penalty_on_every_step_is_learned_as_no_reward_and_logged_as_it_is(models, trainer_for, algorithm):
+    def trained(reward):
+        kwargs = {"reward": reward, "truncate": True, "lengths": [5]}
+        trainer = trainer_for(
+            experiment_for(models, None, algorithm, "none", "novelty", env__kwargs=kwargs, env_steps=9999)
+        )
+        return [trainer.iterate() for _ in range(3)][-1], trainer.checkpoint().group("policy")
+
+    (_, unpaid), (row, penalised) = trained(0.0), trained(-1.0)
+    assert same(unpaid, penalised)
+    assert (row["task_return"], row["reward_per_step"]) == (-5, -1)
+
+
 def test_frames_that_never_repeat_need_an_encoder(models, warnings):
     inspection.warn_once.cache_clear()
     with pytest.raises(UserError, match=r"never repeat.*set exploration\.image_encoder"):

@@ -1,7 +1,8 @@
-# A small grid that shows the machinery at work. At 30k steps no agent has solved the task yet.
+# Does the frozen memory help? On the shortest Memory task it learns in a few minutes, while an agent without it guesses.
 base: quickstart
 set:
-  env_steps: 30k
+  env.id: MiniGrid-MemoryS7-v0
+  env_steps: 90k
 grid:
   memory.method: [helm_v2, none]
   seed: [0, 1]

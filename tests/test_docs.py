@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import sys
-from unittest import mock
 
 import gymnasium
 import pytest
@@ -65,8 +64,8 @@ def follow(models, local_ray, cli, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(api, "train", small)
-    with mock.patch.dict(gymnasium.registry):
-        yield run
+    yield run
+    gymnasium.registry.pop("Lamp-v0", None)  # the other new ids stay: a suite registers its own only once
     for module in ("lamp", "far"):
         sys.modules.pop(module, None)
 

@@ -55,6 +55,7 @@ no-oracle:
     corridor-novelty: {seeds: 5, set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 400k}}
     unlock-novelty: {set: {env.id: MiniGrid-UnlockPickup-v0, env_steps: 500k}}
     quickstart: {base: quickstart, seeds: 5}
+    quickstart-bag: {base: quickstart, seeds: 5, set: {memory.method: bag}}
 
 rivals:
   base: explore

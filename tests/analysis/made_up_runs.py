@@ -12,7 +12,7 @@ STEPS = 1000
 
 @functools.cache
 def _config(settings):
-    experiment = load_experiment("quickstart", {"env_steps": STEPS, **json.loads(settings)})
+    experiment = load_experiment("memory-s11", {"env_steps": STEPS, **json.loads(settings)})
     models = {name: {"name": name, "revision": "abc"} for name in model_names(experiment)}
     return experiment_yaml(experiment).removeprefix("seed: 0\n"), models
 

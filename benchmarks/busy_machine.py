@@ -18,7 +18,7 @@ from helm_rllib.tables import table
 TURNS = 12
 WORK: dict[str, tuple[str, dict[str, Any]]] = {
     "PPO alone": ("doorkey-8x8", {"exploration.method": "none", "algorithm.rollout_length": 32, "env_steps": "1B"}),
-    "quickstart": ("quickstart", {"algorithm.rollout_length": 8, "algorithm.minibatches": 2, "env_steps": "1B"}),
+    "memory-s11": ("memory-s11", {"algorithm.rollout_length": 8, "algorithm.minibatches": 2, "env_steps": "1B"}),
 }
 # The environment and the settings of each contender. The spin count is OpenMP's default; once set, it stands.
 THREADS: dict[str, tuple[dict[str, str], dict[str, Any]]] = {

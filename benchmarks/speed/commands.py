@@ -1,4 +1,4 @@
-"""The rows of the table that time a whole command: a sweep, and `quickstart`."""
+"""The rows of the table that time a whole command: a sweep, and `memory-s11`."""
 
 import contextlib
 import json
@@ -79,7 +79,7 @@ def time_to_success(settings: Mapping[str, Any]) -> list[dict[str, Any]]:
     overrides = [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
     with tempfile.TemporaryDirectory() as folder:
         out, started, seconds, first_row = Path(folder) / "run", time.perf_counter(), None, 0.0
-        with running("train", "quickstart", *overrides, "--out", out) as (process, memory):
+        with running("train", "memory-s11", *overrides, "--out", out) as (process, memory):
             while seconds is None and process.poll() is None:
                 time.sleep(_POLL_SECONDS)
                 rows, now = rows_in(out), time.perf_counter() - started
@@ -87,13 +87,13 @@ def time_to_success(settings: Mapping[str, Any]) -> list[dict[str, Any]]:
                 if any(row["episodes"] >= LEAST_EPISODES and row["success_rate"] >= SUCCESS for row in rows):
                     seconds = now
         if seconds is None and process.returncode:
-            raise RuntimeError("quickstart failed; its error is above")
+            raise RuntimeError("memory-s11 failed; its error is above")
         evaluate = [*COMMAND, "evaluate", str(out), "--episodes", str(EVALUATION_EPISODES), "--json"]
         evaluation = json.loads(subprocess.run(evaluate, stdout=subprocess.PIPE, check=True).stdout)
     start_seconds, steps = first_row - rows[0]["seconds"], rows[-1]["env_steps"]
     return [
         {
-            "work": "quickstart to 90%",
+            "work": "memory-s11 to 90%",
             "settings": dict(settings),
             "target_seconds": 300,
             "seconds": seconds,

@@ -1,4 +1,4 @@
-# Does the frozen memory help? On the shortest Memory task it learns in a few minutes, while an agent without it guesses.
+# With and without the frozen memory, on the shortest Memory task, which it learns in a few minutes
 base: quickstart
 set:
   env.id: MiniGrid-MemoryS7-v0

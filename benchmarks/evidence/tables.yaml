@@ -56,13 +56,3 @@ no-oracle:
     unlock-novelty: {set: {env.id: MiniGrid-UnlockPickup-v0, env_steps: 500k}}
     quickstart: {base: quickstart, seeds: 5}
     quickstart-bag: {base: quickstart, seeds: 5, set: {memory.method: bag}}
-
-rivals:
-  base: explore
-  rows:
-    e3b-auto: {set: {exploration.method: e3b}}
-    noveld-auto: {set: {exploration.method: noveld}}
-    etd-auto: {set: {exploration.method: etd}}
-    e3b-fixed: {set: {exploration: {method: e3b, weighting: fixed}}}
-    noveld-fixed: {set: {exploration: {method: noveld, weighting: fixed}}}
-    etd-fixed: {set: {exploration: {method: etd, weighting: fixed}}}

@@ -51,8 +51,14 @@ no-oracle:
   base: explore
   rows:
     doorkey-novelty: {seeds: 5}
+    corridor-novelty: {seeds: 5, set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}}
+    unlock-novelty: {set: {env.id: MiniGrid-UnlockPickup-v0, env_steps: 200k}}
+    doorkey-16-novelty: {set: {env.id: MiniGrid-DoorKey-16x16-v0, env_steps: 250k}}
+    multiroom-novelty: {set: {env.id: MiniGrid-MultiRoom-N6-v0, env_steps: 200k}}
+    corridor-s4-novelty: {set: {env.id: MiniGrid-KeyCorridorS4R3-v0, env_steps: 500k}}
+    corridor-s6-novelty: {seeds: 2, set: {env.id: MiniGrid-KeyCorridorS6R3-v0, env_steps: 1.5M}}
+    maze-novelty: {seeds: 2, set: {env.id: MiniGrid-ObstructedMaze-2Dlh-v0, env_steps: 800k}}
     doorkey-none: {set: {exploration.method: none}}
-    corridor-novelty: {seeds: 5, set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 400k}}
-    unlock-novelty: {set: {env.id: MiniGrid-UnlockPickup-v0, env_steps: 500k}}
+    corridor-none: {set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k, exploration.method: none}}
     quickstart: {base: quickstart, seeds: 5}
     quickstart-bag: {base: quickstart, seeds: 5, set: {memory.method: bag}}

@@ -1,4 +1,4 @@
-"""The statistics of frozen models' outputs, fitted once on the frames of a random policy."""
+"""The statistics of frozen models' outputs and of `patch_cnn`'s patches, fitted once on a random policy's frames."""
 
 import contextlib
 import logging
@@ -20,19 +20,22 @@ from helm_rllib.envs.making import build_env
 from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
 from helm_rllib.memory.bag import fit_bag
-from helm_rllib.memory.bridge import METHODS, attention_settings, fit_bridge, fit_moments
+from helm_rllib.memory.bridge import METHODS, attention_settings, fit_bridge, fit_moments, standardise
+from helm_rllib.memory.components import fit_components
+from helm_rllib.networks.patch_cnn import PatchCNN, patch_prefix
 from helm_rllib.seeding import Stream, derive_seed
 from helm_rllib.serving.client import FrozenOutputs
 from helm_rllib.serving.protocol import Backend, ModelInfo, Models, ModelSpec
 
 CALIBRATION_ENVS = 16
-_USUAL_STEPS = 2048  # for the policy's features, where the memory asks for none
+_USUAL_STEPS = 2048  # where the memory asks for none
 
 _Frames = list[tuple[np.ndarray, int]]  # each with its step number
+_Inputs = list[tuple[dict[str, np.ndarray], int]]
 
 
 def needs_calibration(spec: AgentSpec) -> bool:
-    return bool(spec.models.memory_encoder or spec.models.policy_encoder)
+    return bool(spec.models.memory_encoder or spec.models.policy_encoder or _images_in_patches(spec))
 
 
 def calibrate(spec: AgentSpec, backend: Backend, name: str) -> AgentSpec:
@@ -42,6 +45,10 @@ def calibrate(spec: AgentSpec, backend: Backend, name: str) -> AgentSpec:
     memory = spec.experiment.memory
     play = _RandomPlay(spec, backend, name)
     statistics: dict[str, np.ndarray] = {}
+    for image in _images_in_patches(spec):
+        with torch.random.fork_rng(devices=[]):
+            fitted = PatchCNN(None, spec.task.spec.observations[image]).fit(play.inputs(image))
+        statistics |= {patch_prefix(image) + key: array for key, array in fitted.items()}
     if spec.models.policy_encoder:
         mean, std = fit_moments(play.embeddings(spec.models.policy_encoder))
         statistics |= {"features_mean": mean.numpy(), "features_std": std.numpy()}
@@ -49,10 +56,17 @@ def calibrate(spec: AgentSpec, backend: Backend, name: str) -> AgentSpec:
         statistics |= fit_bag(play.embeddings(spec.models.memory_encoder).numpy(), memory.components)
     if isinstance(memory, FrozenMemorySettings):
         statistics |= _bridge(spec, memory, play, backend)
-        if memory.standardise_history:
-            mean, std = fit_moments(play.histories(statistics))
-            statistics |= {"history_mean": mean.numpy(), "history_std": std.numpy()}
+        if memory.standardise_history or memory.history_components:
+            statistics |= _fit_history(memory, play.histories(statistics))
     return replace(spec, statistics=statistics)
+
+
+def _images_in_patches(spec: AgentSpec) -> list[str]:
+    """Those that a `patch_cnn` reads. A bonus sees only the first."""
+    images = list(spec.task.images)
+    if spec.experiment.policy.encoder == "patch_cnn":
+        return images
+    return images[:1] if getattr(spec.experiment.exploration, "encoder", None) == "patch_cnn" else []
 
 
 class _RandomPlay:
@@ -64,8 +78,11 @@ class _RandomPlay:
         self._name = name
         experiment = spec.experiment
         count = math.ceil(getattr(experiment.memory, "calibration_steps", _USUAL_STEPS) / CALIBRATION_ENVS)
-        played = random_play(experiment.env, spec.task, experiment.seed, count, spec.env_spec)
+        played = _random_inputs(experiment.env, spec.task, experiment.seed, count, spec.env_spec)
         self._moments = list(zip(*played, strict=True))
+
+    def inputs(self, name: str) -> np.ndarray:
+        return np.stack([inputs[name] for moment in self._moments for inputs, _ in moment])
 
     def embeddings(self, model: ModelSpec | None) -> Tensor:
         outputs = self._outputs(Models(bonus_encoder=model), {})
@@ -77,11 +94,24 @@ class _RandomPlay:
 
     def _outputs(self, models: Models, statistics: dict[str, np.ndarray]) -> list[FrozenOutputs]:
         spec = replace(self._spec, models=models, statistics=statistics)
+        frame_of = spec.task.frozen_input
         with contextlib.closing(spec.client(self._backend, self._name, CALIBRATION_ENVS)) as client:
             return [
-                client.step([frame for frame, _ in moment], [age for _, age in moment], range(len(moment)))
+                client.step([frame_of(inputs) for inputs, _ in moment], [age for _, age in moment], range(len(moment)))
                 for moment in self._moments
             ]
+
+
+def _fit_history(memory: FrozenMemorySettings, histories: Tensor) -> dict[str, np.ndarray]:
+    fitted = {}
+    if memory.standardise_history:
+        mean, std = fit_moments(histories)
+        fitted = {"history_mean": mean.numpy(), "history_std": std.numpy()}
+        histories = standardise(histories, mean, std)
+    if memory.history_components:
+        centre, whitening = fit_components(histories.numpy(), memory.history_components)
+        fitted |= {"history_centre": centre, "history_whitening": whitening}
+    return fitted
 
 
 def _bridge(
@@ -121,13 +151,19 @@ def fit_alignment(
     return torch.tensor(backend.align(models, memory.mapping))
 
 
-def random_play(settings: EnvSettings, task: Task, seed: int, count: int, spec: EnvSpec | None = None) -> list[_Frames]:
-    """`count` frames for each of the calibration's env slots. One env plays them in turn, since making one is slow."""
+def random_play(settings: EnvSettings, task: Task, seed: int, count: int) -> list[_Frames]:
+    """`count` frames for each of the calibration's env slots."""
+    played = _random_inputs(settings, task, seed, count, None)
+    return [[(task.frozen_input(inputs), age) for inputs, age in slot] for slot in played]
+
+
+def _random_inputs(settings: EnvSettings, task: Task, seed: int, count: int, spec: EnvSpec | None) -> list[_Inputs]:
+    """One env plays the slots in turn, since making one is slow."""
     with OwnGenerators(lambda: build_env(settings, spec), derive_seed(seed, Stream.CALIBRATION_ENV)) as env:
         return [_play(env, task, seed, slot, count) for slot in range(CALIBRATION_ENVS)]
 
 
-def _play(env: gym.Env, task: Task, seed: int, slot: int, count: int) -> _Frames:
+def _play(env: gym.Env, task: Task, seed: int, slot: int, count: int) -> _Inputs:
     generator = np.random.default_rng(derive_seed(seed, Stream.CALIBRATION_ACTIONS, slot))
     seen = [(env.reset(seed=derive_seed(seed, Stream.CALIBRATION_ENV, slot))[0], 0)]
     is_over = False
@@ -139,4 +175,4 @@ def _play(env: gym.Env, task: Task, seed: int, slot: int, count: int) -> _Frames
             observation, _, terminated, truncated, _ = env.step(task.env_action(task.random_action(generator)))
             seen.append((observation, seen[-1][1] + 1))
             is_over = terminated or truncated
-    return [(task.frozen_input(task.policy_inputs(observation)), age) for observation, age in seen]
+    return [(task.policy_inputs(observation), age) for observation, age in seen]

@@ -13,10 +13,13 @@ from torch import Tensor, nn
 
 from helm_rllib.algorithms.q_learning import q_values
 from helm_rllib.config.memory import CoreSettings
+from helm_rllib.faults import is_plug_in
+from helm_rllib.frozen.devices import has_native_bfloat16
 from helm_rllib.memory.core import build_core, run_core
 from helm_rllib.networks.actions import FIRST_DEVIATION, output_count
 from helm_rllib.networks.distinct import on_distinct, unique_ids
 from helm_rllib.networks.encoder import Encoder, encode, encode_rows, initialised
+from helm_rllib.networks.images import ImageNetwork
 from helm_rllib.networks.vectors import EmbeddingNetwork, VectorNetwork, build_frame_encoder
 from helm_rllib.networks.words import SentenceNetwork
 from helm_rllib.specs import Entry, TaskSpec
@@ -39,6 +42,7 @@ class PolicySpec:
     has_bonus_value: bool = False
     values_start_at_zero: bool = False  # so that the task's advantages are exactly 0 until it pays
     learns_q: bool = False  # the logits are the advantages of a duelling head
+    precision: str = "float32"
 
     @property
     def encoded(self) -> dict[str, Entry]:
@@ -188,7 +192,21 @@ class Policy(nn.Module):
         finally:
             self.train(was_training)
 
+    def precision_on(self, device: torch.device) -> str:
+        if self.spec.precision != "auto":
+            return self.spec.precision
+        return "bfloat16" if has_native_bfloat16(device) else "float32"
+
     def _encoded(self, name: str, inputs: Mapping[str, Tensor]) -> Tensor:
+        encoder = self.encoders[name]
+        if isinstance(encoder, ImageNetwork) and not is_plug_in(encoder):
+            device = next(encoder.parameters()).device
+            if self.precision_on(device) == "bfloat16":
+                with torch.autocast(device.type, torch.bfloat16):
+                    return self._features_of(name, inputs).float()
+        return self._features_of(name, inputs)
+
+    def _features_of(self, name: str, inputs: Mapping[str, Tensor]) -> Tensor:
         encoder = self.encoders[name]
         ids = inputs.get(f"{name}_id")
         if ids is not None and f"{name}_table" in inputs:

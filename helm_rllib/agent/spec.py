@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 from helm_rllib.agent.policy import PolicySpec
 from helm_rllib.config.algorithms import IMPALASettings, R2D2Settings
 from helm_rllib.config.exploration import BonusSettings
-from helm_rllib.config.memory import BagSettings, CoreSettings
+from helm_rllib.config.memory import BagSettings, CoreSettings, FrozenMemorySettings
 from helm_rllib.config.modules import look_in
 from helm_rllib.config.plug_ins import Records, plug_in_records
 from helm_rllib.config.schema import Experiment, plug_ins_of
@@ -48,6 +48,8 @@ class AgentSpec:
     def policy(self) -> PolicySpec:
         experiment, memory = self.experiment, self.experiment.memory
         history_width = self._width("language_model")
+        if isinstance(memory, FrozenMemorySettings) and memory.history_components:
+            history_width = min(memory.history_components, history_width)
         if isinstance(memory, BagSettings):
             history_width = min(memory.components, self._width("memory_encoder") or self.task.spec.frame.shape[0])
         return PolicySpec(
@@ -61,6 +63,7 @@ class AgentSpec:
             or (isinstance(experiment.algorithm, IMPALASettings) and self.has_bonus),
             values_start_at_zero=experiment.has_auto_weighting,
             learns_q=isinstance(experiment.algorithm, R2D2Settings),
+            precision=experiment.precision.policy,
         )
 
     @property

@@ -10,7 +10,7 @@ from helm_rllib.config.values import Count, Number, match_name
 
 ENCODERS = {
     "small_cnn": "helm_rllib.networks.cnn:SmallCNN",
-    "patch_cnn": "helm_rllib.networks.cnn:PatchCNN",
+    "patch_cnn": "helm_rllib.networks.patch_cnn:PatchCNN",
     "helm_cnn": "helm_rllib.networks.cnn:HelmCNN",
     "helm_small_cnn": "helm_rllib.networks.cnn:HelmSmallCNN",
     "resnet": "helm_rllib.networks.resnet:ResNet",

@@ -69,6 +69,8 @@ class FrozenMemorySettings(MemorySettings):
     """Random-policy frames for the statistics. They train nothing, and do not count in `env_steps`."""
     standardise_history: bool = True
     """Standardise the language model's output per feature."""
+    history_components: Size | None = None
+    """Then whiten it, and give the policy so many of its principal components, at most."""
 
 
 class EncoderMemorySettings(FrozenMemorySettings):

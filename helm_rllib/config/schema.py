@@ -48,7 +48,8 @@ PrecisionName = Annotated[str, one_of("float32", "bfloat16", "float16", "int8")]
 class PolicySettings(Section):
     encoder: Annotated[str, one_of_or_a_class(*ENCODERS, "none")] = "small_cnn"
     """The trainable network for images, or [your own](extending.md#an-encoder). `small_cnn` is 32-64-256 with
-    LayerNorm, and `patch_cnn` a quicker one of those widths, on patches of 8 by 8 pixels. `helm_cnn` (64-128-1024) and
+    LayerNorm, and `patch_cnn` one of those widths that learns far sooner, on whitened patches of 8 by 8 pixels.
+    `helm_cnn` (64-128-1024) and
     `helm_small_cnn` (16-32-256) are P1's, and `resnet` is P2's. With `none`
     the policy sees no pixels. Without an image, an encoder of your own gets the vector."""
     encoder_settings: AnyMapping = Field(default_factory=dict)
@@ -119,6 +120,9 @@ class PrecisionSettings(Section):
     """Of image encoders. All but `float32` are [lossy](performance.md#lossy-settings)."""
     language_model: PrecisionName = "float32"
     """The same for the language model."""
+    policy: Annotated[str, one_of("float32", "bfloat16", "auto")] = "float32"
+    """Of the products in the policy's built-in image network. Its weights stay float32. `auto` is `bfloat16` on a
+    processor or GPU that has it natively, and `run.json` records the learner's choice."""
 
 
 class CheckpointsSettings(Section):

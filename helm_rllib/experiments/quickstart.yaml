@@ -1,13 +1,14 @@
 # PPO that remembers and explores on MiniGrid-MemoryS11, on real CLIP; distilgpt2 stands in for Transformer-XL
 seed: 0
-env_steps: 247k  # a run ends with a whole iteration, and so stays under 250k
+env_steps: 200k
 env:
   id: MiniGrid-MemoryS11-v0
 algorithm:
   name: ppo
-  learning_rate: 5e-4
+  learning_rate: 1e-3
   adam_epsilon: 1e-5
   rollout_length: 32
+  minibatches: 4
   gae_lambda: 0.95
 policy:
   encoder: patch_cnn
@@ -16,6 +17,8 @@ memory:
   image_encoder: clip-vit-b-32
   language_model: distilbert/distilgpt2
   length: 32
+  history_components: 512
+  calibration_steps: 4096
 exploration:
   method: novelty
   image_encoder: clip-vit-b-32
@@ -23,3 +26,4 @@ resources:
   envs_per_runner: 32
 precision:
   language_model: int8
+  policy: auto

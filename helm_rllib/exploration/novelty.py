@@ -1,4 +1,4 @@
-"""`novelty`: how far a state lies from the nearest earlier one of its episode. A repeat earns nothing."""
+"""`novelty`: what a state adds to the earlier ones of its episode. A repeat earns nothing."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from helm_rllib.config.exploration import NoveltySettings
 from helm_rllib.exploration.base import Bonus, Nearest, Scorer, Step, Total
+from helm_rllib.exploration.patches import PatchNovelty
 from helm_rllib.exploration.transitions import Transitions
 from helm_rllib.networks.distinct import FirstVisits
 from helm_rllib.specs import TaskSpec
@@ -89,7 +90,7 @@ class EpisodeStates:
 
 
 class Novelty(Bonus):
-    """An image without an encoder has no distances, so each new frame earns 1. A vector is its own embedding."""
+    """An image without an encoder has no distances, so it is judged by its patches. A vector is its own embedding."""
 
     Settings = NoveltySettings
 
@@ -97,12 +98,17 @@ class Novelty(Bonus):
         super().__init__(settings, task)
         self._width = task.frame.shape[0] if task.frame.kind == "vector" else task.frozen_features
         self.whitening = Whitening(self._width) if self._width else None
+        self.patches = None if self._width else PatchNovelty(task.frame.shape)
 
     def scorer(self, envs: int) -> Scorer:
-        """A record is the bonus, and then any embedding."""
+        if self.patches:
+            return self.patches.scorer(envs)
+        assert self.whitening
+        return self._by_distance(envs, self.whitening)
+
+    def _by_distance(self, envs: int, whitening: Whitening) -> Scorer:
+        """A record is the bonus, and then the embedding."""
         visits = FirstVisits(envs)
-        if (whitening := self.whitening) is None:
-            return lambda step: visits.of_frames(step.frames, step.age, step.due)
         states = EpisodeStates(envs, self._width, self.settings.capacity)
         fitted_on = None
 
@@ -127,11 +133,13 @@ class Novelty(Bonus):
     def score(self, steps: Transitions | None, records: Tensor | None, total: Total | None) -> tuple[Tensor, Tensor]:
         assert records is not None
         is_scored = torch.ones(len(records), dtype=torch.bool, device=records.device)
-        if self.whitening:
-            is_scored &= self.whitening.matrix.any()
-            if total:
-                embeddings = records[:, 1:]
-                self.whitening.add(embeddings[embeddings.any(dim=1)] if self.settings.stride > 1 else embeddings, total)
+        if self.patches:
+            return self.patches.score(records, total), is_scored
+        assert self.whitening
+        is_scored &= self.whitening.matrix.any()
+        if total:
+            embeddings = records[:, 1:]
+            self.whitening.add(embeddings[embeddings.any(dim=1)] if self.settings.stride > 1 else embeddings, total)
         return records[:, 0], is_scored
 
     def needs_steps(self) -> bool:

@@ -16,7 +16,7 @@ from helm_rllib.exploration.pipeline import Learners, Scores
 from helm_rllib.exploration.step_reward import StepReward
 from helm_rllib.specs import ActionSpec
 
-EPISODE_SHARE = 0.5  # of the best return, that an average episode's bonus is worth at first
+EPISODE_SHARE = 1.0  # of the best return, that an average episode's bonus is worth at first
 BARRIER = 0.02
 _DECAY = 0.95  # of a running mean, per iteration
 _SUCCESS_DECAY = 0.8

@@ -54,6 +54,14 @@ def full_float32(device: torch.device) -> Iterator[None]:
         settings.fp32_precision = before
 
 
+@functools.cache
+def has_native_bfloat16(device: torch.device) -> bool:
+    """Where it is emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def has_onednn(device: torch.device) -> bool:
     """Whether torch has oneDNN's products on prepacked weights here."""
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from helm_rllib.memory.components import fit_components
 from helm_rllib.networks.distinct import FirstVisits
 
-_RIDGE = 0.1  # of the mean eigenvalue
 _DIVISOR = 4.0
 # Of a history's root mean square. Where frames never repeat, the sum would grow until the policy saw nothing else.
 _LARGEST = 2.0
@@ -17,13 +17,8 @@ _LARGEST = 2.0
 
 def fit_bag(embeddings: np.ndarray, components: int) -> dict[str, np.ndarray]:
     """The statistics of `Bag`, from a random policy's embeddings [N, E]. Each distinct one counts once."""
-    distinct = np.unique(embeddings, axis=0).astype(np.float64)
-    mean = distinct.mean(axis=0)
-    centred = distinct - mean
-    variances, directions = np.linalg.eigh(centred.T @ centred / max(1, len(distinct) - 1))
-    ridge = _RIDGE * variances.mean() or 1.0  # a random policy may see one frame only
-    whitening = directions / np.sqrt(variances + ridge)
-    return {"bag_mean": mean.astype(np.float32), "bag_whitening": whitening[:, -components:].astype(np.float32)}
+    mean, whitening = fit_components(np.unique(embeddings, axis=0), components)
+    return {"bag_mean": mean, "bag_whitening": whitening}
 
 
 class Bag:

@@ -20,7 +20,7 @@ def reach(layers: int, length: int) -> int:
 
 
 class History:
-    """One client's cache and statistics. The output is standardised once `history_mean` has been fitted."""
+    """One client's cache and statistics. The output is standardised and whitened as far as they say."""
 
     def __init__(
         self, model: LanguageModel, statistics: Mapping[str, Tensor], envs: int, length: int, tokens: TokenTable | None
@@ -43,9 +43,12 @@ class History:
         return torch.stack([self._remembered[key] for key in keys])
 
     def finish(self, output: Tensor) -> Tensor:
-        if "history_mean" not in self.statistics:
-            return output
-        return standardise(output, self.statistics["history_mean"], self.statistics["history_std"])
+        fitted = self.statistics
+        if "history_mean" in fitted:
+            output = standardise(output, fitted["history_mean"], fitted["history_std"])
+        if "history_whitening" in fitted:
+            output = (output - fitted["history_centre"]) @ fitted["history_whitening"]
+        return output
 
 
 @torch.no_grad()

@@ -39,27 +39,3 @@ class HelmCNN(SmallCNN):
 class HelmSmallCNN(SmallCNN):
     filters = (16, 32)
     is_helms = True
-
-
-class PatchCNN(ImageNetwork):
-    """Its first layer reads patches that do not overlap, which is a quarter of `small_cnn`'s work there."""
-
-    features = 256
-
-    def __init__(self, settings: Any, entry: Entry) -> None:
-        super().__init__(settings, entry)
-        stride = 1 if max(self.sides) <= 64 else 2
-        cells = [max(0, math.ceil((side / 8 - 3) / stride)) + 1 for side in self.sides]
-        below, right = (8 * (3 + stride * (count - 1)) - side for count, side in zip(cells, self.sides, strict=True))
-        self._padding = (0, right, 0, below)  # so that no pixel is left out
-        self.conv1 = nn.Conv2d(self.channels, 32, 8, stride=8)
-        self.conv2 = nn.Conv2d(32, 64, 3, stride=stride)
-        self.linear = nn.Linear(math.prod(cells) * 64, self.features)
-        self.norm = nn.LayerNorm(self.features)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.planes(x) if x.is_floating_point() else self.planes(x).mul_(2).sub_(1)
-        if any(self._padding):
-            x = nn.functional.pad(x, self._padding)
-        x = self.conv2(self.conv1(x).relu()).relu()
-        return torch.relu(self.norm(self.linear(x.flatten(1))))

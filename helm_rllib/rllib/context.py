@@ -51,7 +51,9 @@ class RunContext:
             in_process_backend("cpu", self.spec.experiment.resources.pool).describe(self.spec.models, 1)
 
     def calibrated(self) -> "RunContext":
-        return replace(self, spec=calibrate(self.spec, self.backend(), f"{self.name}calibration"))
+        # Without a frozen model, resources.device must stay unused.
+        backend = self.backend() if self.spec.models else in_process_backend("cpu", self.spec.experiment.resources.pool)
+        return replace(self, spec=calibrate(self.spec, backend, f"{self.name}calibration"))
 
     def with_earlier_run(self, announce: Callable[[str], object]) -> "RunContext":
         return replace(self, spec=replace(self.spec, from_source_run=from_source_run(self.spec, announce)))

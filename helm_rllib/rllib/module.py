@@ -15,6 +15,7 @@ from helm_rllib.algorithms.q_learning import EVALUATION_EPSILON, epsilon_greedy
 from helm_rllib.exploration.weighting import AutoWeighting
 from helm_rllib.networks.actions import Distributions
 from helm_rllib.networks.moments import RunningMoments
+from helm_rllib.networks.patch_cnn import whiten_patches
 from helm_rllib.rllib.internals import ModuleBase
 
 NEXT_STATE = "next_state"
@@ -39,9 +40,12 @@ class AgentModule(ModuleBase, ValueFunctionAPI, InferenceOnlyAPI):
     def setup(self) -> None:
         spec: AgentSpec = self.model_config["agent"]
         self.policy = Policy(spec.policy)
+        for name, encoder in self.policy.encoders.items():
+            whiten_patches(encoder, name, spec.statistics)
         self.distributions = Distributions(spec.task.spec.actions)
         self.bonus = spec.new_bonus()
         if self.bonus is not None:
+            whiten_patches(self.bonus, "image", spec.statistics)
             self.normaliser = self.bonus.normaliser()
         experiment = spec.experiment
         self.weighting = AutoWeighting(experiment, spec.task.spec.actions) if experiment.has_auto_weighting else None

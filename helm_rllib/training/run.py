@@ -70,6 +70,9 @@ def _run(folder: RunFolder, context: RunContext, announce: Announce) -> Iterator
             logs.append(stack.enter_context(wandb_log(project, folder, rows)))
         evaluator = stack.enter_context(contextlib.closing(Evaluator(context)))
         trainer = stack.enter_context(contextlib.closing(Trainer(context, start)))
+        if context.spec.experiment.precision.policy == "auto":
+            folder.update_record(policy_precision=(chosen := trainer.policy_precision()))
+            announce(f"the policy trains in {chosen}")
         # Each full collection would otherwise visit every object of torch and Ray.
         gc.freeze()
         stack.callback(gc.unfreeze)
@@ -130,7 +133,7 @@ def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, a
     context = context.with_earlier_run(announce)
     if not needs_calibration(spec):
         return context
-    announce("fitting the frozen models' statistics on a random policy")
+    announce("fitting the inputs' statistics on a random policy")
     return context.calibrated()
 
 

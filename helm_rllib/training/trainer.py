@@ -114,6 +114,10 @@ class Trainer:
             {**groups, "statistics": spec.statistics, "from_source_run": spec.from_source_run}, self.progress
         )
 
+    def policy_precision(self) -> str:
+        [name] = self._on_learners(lambda learner: learner.agent.policy.precision_on(learner.device), only=[0])
+        return str(name)
+
     def close(self) -> None:
         group = self.algorithm.env_runner_group
         # RLlib would wait without limit for a runner that hangs or has no node.

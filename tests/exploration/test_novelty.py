@@ -18,7 +18,7 @@ def on_vectors(width, **settings):
 def test_without_an_encoder_a_frame_pays_once_in_each_episode():
     score = bonus_of("novelty").scorer(2)
     steps = [([1, 1], [0, 0]), ([2, 1], [1, 1]), ([1, 2], [2, 2]), ([2, 2], [0, 3]), ([1, 3], [1, 4])]
-    assert [score(step_at(*step)).tolist() for step in steps] == [[1, 1], [1, 0], [0, 1], [1, 0], [1, 1]]
+    assert [score(step_at(*step))[:, 0].tolist() for step in steps] == [[1, 1], [1, 0], [0, 1], [1, 0], [1, 1]]
 
 
 def test_a_frame_between_strides_is_neither_paid_nor_remembered():
@@ -27,7 +27,7 @@ def test_a_frame_between_strides_is_neither_paid_nor_remembered():
         Step({"image": torch.from_numpy(shades([x]))}, np.array([t]), [0][t % 2 :], [], [])
         for t, x in enumerate([1, 2, 2])
     ]
-    assert [bool(score(step)[0]) for step in steps] == [True, False, True]
+    assert [bool(score(step)[0, :2].any()) for step in steps] == [True, False, True]
 
 
 def test_a_rare_feature_counts_most_by_hand():

@@ -55,29 +55,29 @@ def test_each_env_counts_once_with_its_last_episode_or_a_richer_present_one():
     assert (ledger.bonuses(), ledger.largest_return, ledger.largest_discounted) == ([2, 3], 8, 6)
 
 
-def test_an_episodes_bonus_is_half_a_success_times_the_failures_by_hand():
+def test_an_episodes_bonus_is_a_success_times_the_failures_by_hand():
     weighted = Weigher()(episode("a", [0, 0, 0, 8]), episode("b", [0] * 6), bonus=3.0)
     fade = 1 - 0.2 * 0.5
     assert weighted.bonus == pytest.approx(np.full(10, 0.1))  # so a value is 1
-    assert (weighted.unit, weighted.episode_bonus, weighted.barrier) == pytest.approx((8, 4 * fade, BARRIER * fade))
-    assert weighted.unit * weighted.weight * weighted.bonus.sum() / 2 == pytest.approx(4 * fade)
+    assert (weighted.unit, weighted.episode_bonus, weighted.barrier) == pytest.approx((8, 8 * fade, BARRIER * fade))
+    assert weighted.unit * weighted.weight * weighted.bonus.sum() / 2 == pytest.approx(8 * fade)
 
 
 def test_failing_again_does_not_bring_the_bonus_back():
     weigh = Weigher()
     won = [weigh(episode("a", [1])).episode_bonus for _ in range(20)]
-    assert won == pytest.approx([0.5 * 0.8 ** (n + 1) for n in range(20)])
+    assert won == pytest.approx([0.8 ** (n + 1) for n in range(20)])
     assert weigh(episode("a", [0])).episode_bonus == won[-1]
 
 
 @pytest.mark.parametrize(
     ("rewards", "evidence", "settings", "worth"),
     [
-        ([0, 0], "none", {}, [0.5, 0.5, 0.5]),
-        ([1, 1], "paid early", {}, [1, 0.5, 0]),
-        ([-1, -1], "none", {}, [1, 0.5, 0]),
-        ([1, 1], "paid early", {"exploration.decay_steps": 1000}, [1, 0.75, 0.4]),
-        ([0, 7], "goal", {"exploration.only_bonus": True}, [0.5, 0.5, 0.5]),
+        ([0, 0], "none", {}, [1, 1, 1]),
+        ([1, 1], "paid early", {}, [2, 1, 0]),
+        ([-1, -1], "none", {}, [2, 1, 0]),
+        ([1, 1], "paid early", {"exploration.decay_steps": 1000}, [2, 1.5, 0.8]),
+        ([0, 7], "goal", {"exploration.only_bonus": True}, [1, 1, 1]),
     ],
 )
 def test_without_success_it_fades_with_the_budget_once_the_task_pays(rewards, evidence, settings, worth):

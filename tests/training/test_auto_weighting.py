@@ -71,7 +71,7 @@ def test_a_vector_needs_no_encoder_and_any_action_will_do(models, trainer_for, a
 def test_a_task_that_never_pays_has_values_of_exactly_zero(models, trainer_for):
     trainer = trainer_for(tiny(models, "none", "novelty", WALK, env__kwargs={"reward": 0.0}, **FIRST_VISITS))
     row = [trainer.iterate() for _ in range(3)][-1]
-    assert (row["value_loss"], row["bonus_share"], row["bonus_per_episode"]) == (0, 1, 0.5)
+    assert (row["value_loss"], row["bonus_share"], row["bonus_per_episode"]) == (0, 1, 1)
     assert np.abs(trainer.checkpoint().group("policy")["bonus_critic.3.weight"]).max() > 0
 
 
@@ -104,3 +104,16 @@ def test_a_scale_that_auto_ignores_is_pointed_out(warnings):
     inspection.warn_once.cache_clear()
     agent_spec_of(helm_rllib.load_experiment("explore", {"exploration": {"weighting": "auto", "bonus_scale": 3}}))
     assert ["bonus_scale has no effect" in text for text in warnings] == [True]
+
+
+def test_the_patches_statistics_reach_the_policy_and_the_bonus_and_a_restore_keeps_them(models, trainer_for):
+    changes = {"policy__encoder": "patch_cnn", "exploration__encoder": "patch_cnn", "precision__policy": "bfloat16"}
+    experiment = tiny(models, "none", "e3b", WALK, **changes)
+    trainer = trainer_for(experiment)
+    trainer.iterate()
+    saved = trainer.checkpoint()
+    assert trainer.policy_precision() == "bfloat16"
+    for checkpoint in (saved, trainer_for(experiment, saved).checkpoint()):
+        for group in ("policy", "bonus"):
+            [whitening] = [x for name, x in checkpoint.group(group).items() if name.endswith(".whitening")]
+            assert np.array_equal(whitening, saved.group("statistics")["image_patch_whitening"])

@@ -37,6 +37,7 @@ def pool(models, local_ray):
     [
         *((method, "trxl", {}) for method in VARIANTS["memory"][1]),
         ("helm_v2", "llama", {"memory__standardise_history": False}),
+        ("helm_v2", "gpt2", {"memory__history_components": 5}),
         ("shelm", "gpt2", {"memory__inverse_temperature": 30, "memory__mapping": "ridge"}),
     ],
 )

@@ -43,8 +43,12 @@ def kept_run(experiment: Experiment, work: Path, kept: Path) -> RunFolder:
     kept.mkdir(parents=True, exist_ok=True)
     rows = ({key: x and round(x, 4) for key, x in row.items() if key in _COLUMNS} for row in folder.rows())
     (kept / "metrics.jsonl").write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))
-    for name in ("config.yaml", "evaluation.json", "run.json"):  # the last makes it a run
+    for name in ("config.yaml", "evaluation.json"):
         shutil.copyfile(work / name, kept / name)
+    record = folder.record()
+    for plug_in in record.get("plug_ins", {}).values():
+        plug_in["folder"] = None  # it is a path of one machine
+    (kept / "run.json").write_text(json.dumps(record, indent=2) + "\n")  # last, since it makes it a run
     return RunFolder(kept)
 
 

@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/results.md"
 _SCORING = Scoring("success_rate", is_evaluated=True, threshold=0.9)
 _BLOCK = re.compile(r"(<!-- results/([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_NOT_RUN = "not run"
 _HEADER = ["Row", "IQM, % (95% interval)", "Each seed, %", "Thousand steps to 90%", "Choices, and their % in tuning"]
 
 
@@ -48,7 +49,7 @@ def _tuning(row: Row, results: Path) -> str:
 def cells(row: Row, results: Path) -> list[str]:
     """A row that lacks a seed gets no IQM, so that a part never passes for the whole."""
     runs = _kept(results, [row.run_name(seed) for seed in range(row.seeds)])
-    summary = "unfinished" if any(runs) else "not run"
+    summary = "unfinished" if any(runs) else _NOT_RUN
     if all(runs):
         value, low, high = iqm([np.array([_percent(run) for run in filter(None, runs)])])
         summary = f"**{value:.1f}** ({low:.1f} to {high:.1f})"
@@ -63,8 +64,11 @@ def page() -> str:
     def filled(block: re.Match[str]) -> str:
         rows = every[block[2]]
         width = len(_HEADER) - (not any(row.choices for row in rows))
-        lines = [_HEADER, ["---"] * width, *(cells(row, ROOT / "results") for row in rows)]
-        return block[1] + "".join(f"| {' | '.join(line[:width])} |\n" for line in lines) + block[3]
+        every_line = [cells(row, ROOT / "results") for row in rows]
+        lines = [line for line in every_line if line[1] != _NOT_RUN]
+        table = "".join(f"| {' | '.join(line[:width])} |\n" for line in [_HEADER, ["---"] * width, *lines])
+        missing = ", ".join(line[0] for line in every_line if line[1] == _NOT_RUN)
+        return block[1] + (table if lines else "") + (f"\nNot run: {missing}.\n" if missing else "") + block[3]
 
     return _BLOCK.sub(filled, PAGE.read_text())
 

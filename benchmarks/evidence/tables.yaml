@@ -53,12 +53,50 @@ no-oracle:
     doorkey-novelty: {seeds: 5}
     corridor-novelty: {seeds: 5, set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}}
     unlock-novelty: {set: {env.id: MiniGrid-UnlockPickup-v0, env_steps: 200k}}
-    doorkey-16-novelty: {set: {env.id: MiniGrid-DoorKey-16x16-v0, env_steps: 250k}}
-    multiroom-novelty: {set: {env.id: MiniGrid-MultiRoom-N6-v0, env_steps: 200k}}
+    doorkey-16-novelty: {set: {env.id: MiniGrid-DoorKey-16x16-v0, env_steps: 300k}}
+    multiroom-novelty: {set: {env.id: MiniGrid-MultiRoom-N6-v0, env_steps: 150k}}
     corridor-s4-novelty: {set: {env.id: MiniGrid-KeyCorridorS4R3-v0, env_steps: 500k}}
-    corridor-s6-novelty: {seeds: 2, set: {env.id: MiniGrid-KeyCorridorS6R3-v0, env_steps: 1.5M}}
-    maze-novelty: {seeds: 2, set: {env.id: MiniGrid-ObstructedMaze-2Dlh-v0, env_steps: 800k}}
-    doorkey-none: {set: {exploration.method: none}}
-    corridor-none: {set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k, exploration.method: none}}
+    corridor-s6-novelty: {seeds: 2, set: {env.id: MiniGrid-KeyCorridorS6R3-v0, env_steps: 2M}}
+    maze-novelty: {seeds: 2, set: {env.id: MiniGrid-ObstructedMaze-2Dlh-v0, env_steps: 600k}}
     quickstart: {base: quickstart, seeds: 5}
-    quickstart-bag: {base: quickstart, seeds: 5, set: {memory.method: bag}}
+
+controls-doorkey:
+  base: explore
+  rows: &controls
+    no-bonus: {set: {exploration.method: none}}
+    no-frames: {set: {exploration: {method: "benchmarks.evidence.ablations:NoFrames", weighting: auto}}}
+    no-patches: {set: {exploration: {method: "benchmarks.evidence.ablations:NoPatches", weighting: auto}}}
+    no-rarity: {set: {exploration: {method: "benchmarks.evidence.ablations:NoRarity", weighting: auto}}}
+    no-balance: {set: {exploration: {method: "benchmarks.evidence.ablations:NoBalance", weighting: auto}}}
+    no-fade: {set: {exploration: {method: "benchmarks.evidence.ablations:NoFade", weighting: auto}}}
+    no-barrier: {set: {exploration: {method: "benchmarks.evidence.ablations:NoBarrier", weighting: auto}}}
+    no-auto: {set: {exploration.bonus_scale: 5e-4}}
+    no-whitening: {set: {policy.encoder: small_cnn}}
+    tv: {set: {env.noisy_tv_action: 6}}
+    tv-clip: {set: {env.noisy_tv_action: 6, exploration.image_encoder: clip-vit-b-32}}
+    e3b-own: {set: {exploration: {method: e3b, weighting: fixed, encoder: patch_cnn}}}
+    e3b-auto: {set: {exploration: {method: e3b, weighting: auto, encoder: patch_cnn}}}
+    noveld-own: {set: {exploration: {method: noveld, weighting: fixed, encoder: patch_cnn}}}
+    noveld-auto: {set: {exploration: {method: noveld, weighting: auto, encoder: patch_cnn}}}
+    etd-own: {set: {exploration: {method: etd, weighting: fixed, encoder: patch_cnn}}}
+    etd-auto: {set: {exploration: {method: etd, weighting: auto, encoder: patch_cnn}}}
+    lse_ngu-own: {set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 1}}}
+    lse_ngu-auto: {set: {exploration: {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32, stride: 1}}}
+
+controls-corridor:
+  base: explore
+  set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}
+  rows: *controls
+
+controls-memory:
+  base: quickstart
+  rows:
+    bag: {set: {memory.method: bag}}
+    random: {set: {memory.language_model: "random:distilbert/distilgpt2"}}
+    gru:
+      set: {memory.method: gru, env_steps: 400k}
+      choices: &cells
+        - {algorithm.learning_rate: 1e-3, algorithm.epochs: 3}
+        - {algorithm.learning_rate: 3e-4, algorithm.epochs: 3}
+        - {algorithm.learning_rate: 1e-3, algorithm.epochs: 6}
+    lstm: {set: {memory.method: lstm, env_steps: 400k}, choices: *cells}

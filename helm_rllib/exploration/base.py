@@ -92,6 +92,8 @@ class Bonus(nn.Module):
 
     # The rest serves built-in methods, and may change.
 
+    auto_weighting: ClassVar[Any] = None  # a subclass of `AutoWeighting`, to be used in its place
+
     def needs_steps(self) -> bool:
         """If false, `score` gets no `steps`, which saves hashing every frame."""
         return bool(self.trained()) or type(self).score is not Bonus.score

@@ -47,8 +47,9 @@ class AgentModule(ModuleBase, ValueFunctionAPI, InferenceOnlyAPI):
         if self.bonus is not None:
             whiten_patches(self.bonus, "image", spec.statistics)
             self.normaliser = self.bonus.normaliser()
-        experiment = spec.experiment
-        self.weighting = AutoWeighting(experiment, spec.task.spec.actions) if experiment.has_auto_weighting else None
+        self.weighting: AutoWeighting | None = None
+        if self.bonus is not None and spec.experiment.has_auto_weighting:
+            self.weighting = (self.bonus.auto_weighting or AutoWeighting)(spec.experiment, spec.task.spec.actions)
         self.tables: dict[str, Tensor] = {}  # inputs that all of a batch's rows point into
         self.returns = RunningMoments()
         self.epsilons = torch.tensor([EVALUATION_EPSILON])  # a training runner sets one for each of its envs

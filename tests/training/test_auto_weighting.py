@@ -117,3 +117,15 @@ def test_the_patches_statistics_reach_the_policy_and_the_bonus_and_a_restore_kee
         for group in ("policy", "bonus"):
             [whitening] = [x for name, x in checkpoint.group(group).items() if name.endswith(".whitening")]
             assert np.array_equal(whitening, saved.group("statistics")["image_patch_whitening"])
+
+
+def test_each_ablation_of_the_benchmarks_learns_otherwise_than_the_whole(models, trainer_for):
+    def trained(method):
+        changes = {"exploration": {"method": method, "weighting": "auto"}, "policy.encoder": "patch_cnn"}
+        trainer = trainer_for(helm_rllib.load_experiment(tiny(models, "none", "none", CUE, env_steps=9999), changes))
+        return [trainer.iterate()["policy_loss"] for _ in range(3)]
+
+    parts = ["NoFrames", "NoPatches", "NoRarity", "NoBalance", "NoFade", "NoBarrier"]
+    whole = trained("novelty")
+    assert trained("benchmarks.evidence.ablations:Novelty") == whole
+    assert [part for part in parts if trained(f"benchmarks.evidence.ablations:{part}") == whole] == []

@@ -1,8 +1,7 @@
-# With and without the frozen memory, on the shortest Memory task, which it learns in a few minutes
+# With and without the frozen memory, on a task that the memory learns in a few minutes
 base: quickstart
 set:
-  env.id: MiniGrid-MemoryS7-v0
-  env_steps: 90k
+  env_steps: 120k
 grid:
   memory.method: [helm_v2, none]
   seed: [0, 1]

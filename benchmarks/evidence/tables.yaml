@@ -52,7 +52,7 @@ no-oracle:
   rows:
     doorkey-novelty: {seeds: 5}
     corridor-novelty: {seeds: 5, set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}}
-    unlock-novelty: {set: {env.id: MiniGrid-UnlockPickup-v0, env_steps: 200k}}
+    unlock-novelty: {set: {env.id: MiniGrid-UnlockPickup-v0, env_steps: 400k}}
     doorkey-16-novelty: {set: {env.id: MiniGrid-DoorKey-16x16-v0, env_steps: 300k}}
     multiroom-novelty: {set: {env.id: MiniGrid-MultiRoom-N6-v0, env_steps: 150k}}
     corridor-s4-novelty: {set: {env.id: MiniGrid-KeyCorridorS4R3-v0, env_steps: 500k}}
@@ -87,6 +87,12 @@ controls-corridor:
   base: explore
   set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}
   rows: *controls
+
+lifelong:
+  base: explore
+  rows:
+    vis_rnd: {set: {exploration: {method: vis_rnd, weighting: auto, encoder: patch_cnn}}}
+    ld: {set: {exploration: {method: ld, weighting: auto, encoder: patch_cnn}}}
 
 controls-memory:
   base: quickstart

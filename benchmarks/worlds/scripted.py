@@ -16,6 +16,7 @@ import helm_rllib.envs  # noqa: F401
 from helm_rllib.envs.playroom.room import Playroom
 from helm_rllib.envs.playroom.tasks import Find, Put
 from helm_rllib.envs.scenes.ground import Rect
+from helm_rllib.envs.scenes.world import World
 
 TASKS = ("Lift", "Put", "Find")
 _CELL = 0.1
@@ -43,7 +44,7 @@ class Map:
         return lambda x, z: float(field[round((x - self._x0) / _CELL), round((z - self._z0) / _CELL)])
 
 
-def _turn(world: Playroom, heading: float) -> Iterator[str]:
+def turn(world: World, heading: float) -> Iterator[str]:
     while abs(off := math.remainder(heading - world.heading, 2 * math.pi)) > world.TURN / 2 + 1e-6:
         yield "look_left" if off > 0 else "look_right"
 
@@ -61,7 +62,7 @@ def _walk(world: Playroom, distance: Callable[[float, float], float]) -> Iterato
                 if now < world.STRIDE:
                     return
                 best = world.heading + world.TURN * int(nudges.integers(-8, 10))
-            yield from _turn(world, best)
+            yield from turn(world, best)
         yield "move_forward"
 
 
@@ -73,7 +74,7 @@ def _go_to(world: Playroom, plan: Map, rect: Rect, within: float, is_there: Call
     while untried.any() and not is_there():
         yield from _walk(world, plan.distances(untried))
         x, z = np.clip(world.x, rect.x0, rect.x1), np.clip(world.z, rect.z0, rect.z1)
-        yield from _turn(world, math.atan2(world.z - z, x - world.x))
+        yield from turn(world, math.atan2(world.z - z, x - world.x))
         if not (tried := untried & (np.hypot(plan.x - world.x, plan.z - world.z) < 0.3)).any():
             return
         untried &= ~tried
@@ -94,7 +95,7 @@ def scripted(world: Playroom) -> Iterator[str]:
         yield "release"
 
 
-def uniform(world: Playroom) -> Iterator[str]:
+def uniform(world: World) -> Iterator[str]:
     generator = np.random.default_rng(world.np_random_seed + 10**6)
     while True:
         yield world.ACTIONS[generator.integers(len(world.ACTIONS))]

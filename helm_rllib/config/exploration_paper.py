@@ -35,7 +35,7 @@ def exploration_paper_experiment(name: str, overrides: Mapping[str, Any]) -> dic
         method, kind = variant_of("exploration", group["exploration"])
     shared = {key: value for key, value in by_method.get("every", {}).items() if key in kind.model_fields}
     changes = {f"exploration.{key}": value for key, value in (shared | by_method.get(method, {})).items()}
-    changes |= {"env.id": f"helm_rllib/{task['env']}-v0", "exploration.method": method}
+    changes |= {"env.id": f"helm_rllib/{task['env']}", "exploration.method": method}
     tuned = _tuned(task.get("tuned"), method, overrides)
     if group["algorithm"]["name"] != "impala":  # P2's entropy costs suit advantages that are not standardised
         tuned.pop("algorithm.entropy_coefficient", None)

@@ -1,10 +1,13 @@
 import math
 import re
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
-from helm_rllib.envs.city.task import City, SmallCity
+from benchmarks.worlds.scripted import play
+from benchmarks.worlds.travel import POLICIES, caption_bonuses
+from helm_rllib.envs.city.task import City, SmallCity, SmallNearCity
 
 
 def test_coverage_counts_the_bins_of_the_positions_and_no_step_pays():
@@ -60,3 +63,27 @@ def test_the_day_goes_from_morning_to_night_and_each_episode_has_a_new_map():
     world.reset()
     assert (first != world.top_view(64)).any(axis=2).mean() > 0.1
     assert world.STEPS == 11_250
+
+
+@pytest.mark.parametrize(("gap", "named"), [(7.5, "a hedge"), (8.1, "the street")])
+def test_v1_names_only_what_is_within_8_metres(gap, named):
+    captions, frames = [], []
+    for world in (SmallNearCity(), SmallCity()):
+        world.reset(seed=0)
+        world._blocks = []
+        world.x, world.z, world.heading = gap + 0.5, 39.0, math.pi
+        observation, *_, info = world.step(world.ACTIONS.index("move_forward"))
+        captions.append(info["caption"])
+        frames.append(observation["image"])
+    assert captions == [f"You are looking at {named}.", "You are looking at a hedge."]
+    assert np.array_equal(*frames)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_in_v1_a_walker_earns_more_caption_novelty_than_a_spinner_or_random_play(seed):
+    env = gym.make("helm_rllib/CitySmall-v1")
+    played = [list(play(env, seed, policy)) for policy in POLICIES]
+    captions = [[info["caption"] for info in infos] for infos in played]
+    spinner, uniform, walker = caption_bonuses(captions, lambda texts: np.eye(len(texts)))
+    assert walker > 2 * spinner and walker > uniform
+    assert played[0][-1]["coverage"] == 1 and played[2][-1]["coverage"] > 60

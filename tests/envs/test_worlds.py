@@ -20,7 +20,7 @@ from helm_rllib.envs.making import build_env
 from helm_rllib.envs.scenes.renderer import Camera
 
 NAMES = ["PlayroomLift", "PlayroomPut", "PlayroomFind", "CitySmall", "City"]
-IDS = [f"helm_rllib/{name}-v0" for name in NAMES]
+IDS = [f"helm_rllib/{name}-v0" for name in NAMES] + ["helm_rllib/CitySmall-v1", "helm_rllib/City-v1"]
 
 
 def history(env, seed, steps=12):

@@ -37,6 +37,8 @@ class City(World):
     STEPS, STRIDE, TURN = 11_250, 0.5, math.radians(15)
     EYE, CEILING = (1.6, 0.0, 0.1), 40.0
     BLOCKS = 6  # along each side
+    NAMED_FROM: tuple[slice, ...] = GAZE
+    NAMED_SHARE = LEAST_SHARE
 
     goal = "Explore the city"
 
@@ -73,8 +75,9 @@ class City(World):
     def describe(self) -> dict[str, Any]:
         per_metre = BINS / self.ground.bounds.x1
         self.visited[int(self.z * per_metre), int(self.x * per_metre)] = True
-        shares = np.bincount(self.labels[GAZE].ravel()) / self.labels[GAZE].size
-        shares[0] = LEAST_SHARE
+        labels = self.labels[self.NAMED_FROM]
+        shares = np.bincount(labels.ravel()) / labels.size
+        shares[0] = self.NAMED_SHARE
         return {
             "caption": f"You are looking at {self.descriptions[shares.argmax()]}.",
             "coverage": int(np.count_nonzero(self.visited)),
@@ -90,3 +93,15 @@ class City(World):
 
 class SmallCity(City):
     STEPS, BLOCKS = 500, 2
+
+
+class NearCity(City):
+    """Its captions name only what is near. `City`'s name far things too, so turning on the spot finds many of them."""
+
+    LABEL_RANGE = 8.0
+    NAMED_FROM = (slice(None),)  # a walker passes most things at the frame's side
+    NAMED_SHARE = 0.01
+
+
+class SmallNearCity(NearCity, SmallCity):
+    pass

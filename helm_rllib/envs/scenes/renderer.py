@@ -22,6 +22,7 @@ from helm_rllib.errors import RunError
 HEIGHT, WIDTH = 72, 96
 SAMPLES = 2  # along each side of a pixel
 _FIELD = math.radians(66)  # from top to bottom
+_FAR = 4000  # times the nearest distance that a camera sees
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,16 @@ class Camera:
         return abs(dx * sin + dz * cos) * math.cos(half) - (dx * cos - dz * sin) * math.sin(half) <= model.radius
 
 
+@functools.cache
+def _depths_at(distance: float, near: float) -> np.ndarray:
+    """What the depth buffer holds, for each sample, if it shows a point that far from the eye. Its rows run upward."""
+    rows, columns = SAMPLES * HEIGHT, SAMPLES * WIDTH
+    per_sample = 2 * math.tan(_FIELD / 2) / rows
+    up, across = ((np.arange(side) + 0.5 - side / 2) * per_sample for side in (rows, columns))
+    ahead = distance / np.sqrt(1 + up[:, None] ** 2 + across**2)
+    return np.asarray((1 - near / ahead) / (1 - 1 / _FAR), np.float32)
+
+
 class Renderer:
     def __init__(self) -> None:
         import_miniworld()
@@ -58,16 +69,25 @@ class Renderer:
         with borrowed_context():
             self._window = pyglet.window.Window(width=1, height=1, visible=False)
 
-    def view(self, models: Iterable[Model], camera: Camera, sky: Vector) -> tuple[np.ndarray, np.ndarray]:
-        """The sum of each pixel's samples, uint16 [H, W, 3], and each sample's label, uint8 [2H, 2W]."""
+    def view(
+        self, models: Iterable[Model], camera: Camera, sky: Vector, label_range: float | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The sum of each pixel's samples, uint16 [H, W, 3], and each sample's label, uint8 [2H, 2W].
+
+        What lies further from the eye than `label_range` is drawn, but has the label 0.
+        """
         gl, top = self._gl, camera.near * math.tan(_FIELD / 2)
         with self._drawing():
             self._begin(SAMPLES * WIDTH, SAMPLES * HEIGHT, sky)
-            gl.glFrustum(-top * WIDTH / HEIGHT, top * WIDTH / HEIGHT, -top, top, camera.near, 4000 * camera.near)
+            gl.glFrustum(-top * WIDTH / HEIGHT, top * WIDTH / HEIGHT, -top, top, camera.near, _FAR * camera.near)
             gl.glRotatef(-math.degrees(camera.pitch), 1, 0, 0)
             gl.glRotatef(90 - math.degrees(camera.heading), 0, 1, 0)
             gl.glTranslatef(-camera.x, -camera.height, -camera.z)
             samples = self._finish(filter(camera.may_see, models), SAMPLES * WIDTH, SAMPLES * HEIGHT)
+            if label_range is not None:
+                depths = np.empty(samples.shape[:2], np.float32)
+                gl.glReadPixels(0, 0, *depths.shape[::-1], gl.GL_DEPTH_COMPONENT, gl.GL_FLOAT, depths.ctypes.data)
+                samples[..., 3] *= (depths <= _depths_at(label_range, camera.near))[::-1]
         rows = np.add(samples[0::2], samples[1::2], dtype=np.uint16).view(np.uint64)[..., 0]  # a pixel as one number
         return (rows[:, 0::2] + rows[:, 1::2]).view(np.uint16).reshape(HEIGHT, WIDTH, 4)[..., :3], samples[..., 3]
 

@@ -39,6 +39,7 @@ class World(gym.Env, abc.ABC):
     TURN: ClassVar[float]
     EYE: ClassVar[tuple[float, float, float]]  # its height and pitch, and the nearest distance that it sees
     CEILING: ClassVar[float]  # a map shows what is below
+    LABEL_RANGE: ClassVar[float | None] = None  # a caption names nothing beyond it
 
     goal: str
     ground: Ground
@@ -83,7 +84,8 @@ class World(gym.Env, abc.ABC):
     def view(self, models: Sequence[Model]) -> tuple[np.ndarray, np.ndarray]:
         """The frame and its samples' labels."""
         sky, light = self.lighting()
-        sums, labels = renderer().view(models, Camera(self.x, self.z, self.heading, *self.EYE), sky)
+        camera = Camera(self.x, self.z, self.heading, *self.EYE)
+        sums, labels = renderer().view(models, camera, sky, self.LABEL_RANGE)
         if light is None:
             return (sums // SAMPLES**2).astype(np.uint8), labels
         return (sums * np.array(light, np.float32) / SAMPLES**2).astype(np.uint8), labels

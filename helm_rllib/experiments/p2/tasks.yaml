@@ -51,20 +51,20 @@ methods:
 
 tasks:
   p2-playroom-lift:
-    {group: playroom, env: PlayroomLift, tuned: one-room, summary: "P2's IMPALA on PlayroomLift, for a cluster"}
+    {group: playroom, env: PlayroomLift-v0, tuned: one-room, summary: "P2's IMPALA on PlayroomLift, for a cluster"}
   p2-playroom-put:
-    {group: playroom, env: PlayroomPut, tuned: one-room, summary: "P2's IMPALA on PlayroomPut, for a cluster"}
+    {group: playroom, env: PlayroomPut-v0, tuned: one-room, summary: "P2's IMPALA on PlayroomPut, for a cluster"}
   p2-playroom-find:
-    {group: playroom, env: PlayroomFind, tuned: house, summary: "P2's IMPALA on PlayroomFind, for a cluster"}
+    {group: playroom, env: PlayroomFind-v0, tuned: house, summary: "P2's IMPALA on PlayroomFind, for a cluster"}
   p2-city:
-    {group: city, env: City, summary: "P2's R2D2 in City, for a cluster"}
+    {group: city, env: City-v1, summary: "P2's R2D2 in City, for a cluster"}
   playroom-lift:
-    {group: small-playroom, env: PlayroomLift, tuned: one-room, summary: PPO on PlayroomLift on a laptop}
+    {group: small-playroom, env: PlayroomLift-v0, tuned: one-room, summary: PPO on PlayroomLift on a laptop}
   playroom-put:
-    {group: small-playroom, env: PlayroomPut, tuned: one-room, summary: PPO on PlayroomPut on a laptop; untuned}
+    {group: small-playroom, env: PlayroomPut-v0, tuned: one-room, summary: PPO on PlayroomPut on a laptop; untuned}
   playroom-find:
-    {group: small-playroom, env: PlayroomFind, tuned: house, summary: PPO on PlayroomFind on a laptop; untuned}
+    {group: small-playroom, env: PlayroomFind-v0, tuned: house, summary: PPO on PlayroomFind on a laptop; untuned}
   city-small:
     group: small-city
-    env: CitySmall
+    env: CitySmall-v1
     summary: PPO on novelty alone in CitySmall on a laptop; MiniLM or ResNet-18 stands in for the paper's encoders

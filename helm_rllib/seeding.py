@@ -18,6 +18,7 @@ class Stream(enum.IntEnum):
     BONUS = 7
     SHUFFLE = 8
     REPLAY = 9
+    STUDENT = 10
 
 
 def derive_seed(seed: int, stream: Stream, *place: int) -> int:

@@ -2,6 +2,7 @@ import contextlib
 import logging
 import os
 import shutil
+import tempfile
 from types import SimpleNamespace
 
 import psutil
@@ -14,6 +15,9 @@ os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 os.environ.pop("RAY_ADDRESS", None)
 # Several test processes share the cores, and the models are too small to gain from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# No test may find a student of the user's, or leave one. The folder goes when the process ends.
+_ASSETS = tempfile.TemporaryDirectory(prefix="helm-rllib-assets-")
+os.environ["HF_ASSETS_CACHE"] = _ASSETS.name
 
 
 @pytest.fixture(scope="session")

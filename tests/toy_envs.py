@@ -96,6 +96,31 @@ class Lock(gym.Env):
         return self.frames[self.right], float(is_open), is_open, self.t == 16, {"is_success": is_open}
 
 
+class Paints(gym.Env):
+    """One of 64 plain colours at each step. Past step `noisy_after` of an episode, it shows static."""
+
+    observation_space = spaces.Box(0, 255, (16, 16, 3), np.uint8)
+    action_space = spaces.Discrete(2)
+    brightness = 80
+
+    def __init__(self, noisy_after=None):
+        self.noisy_after = noisy_after
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.frame(), {}
+
+    def step(self, action):
+        self.t += 1
+        return self.frame(), float(action), False, self.t == (500 if self.noisy_after else 10), {}
+
+    def frame(self):
+        if self.noisy_after and self.t > self.noisy_after:
+            return self.np_random.integers(256, size=(16, 16, 3), dtype=np.uint8)
+        return np.full((16, 16, 3), self.brightness * self.np_random.integers(4, size=3), np.uint8)
+
+
 class Fixed(gym.Env):
     """Always the same observation, in any space."""
 
@@ -112,3 +137,4 @@ class Fixed(gym.Env):
 
 gym.register("Cue-v0", Cue)
 gym.register("Walk-v0", Walk)
+gym.register("Paints-v0", Paints)

@@ -67,6 +67,14 @@ class AgentSpec:
         )
 
     @property
+    def has_students(self) -> bool:
+        return any(model.is_student for _, model in self.models)
+
+    def for_acting(self) -> "AgentSpec":
+        """Without the models that only training needs."""
+        return replace(self, models=replace(self.models, bonus_encoder=None, alignment_encoder=None))
+
+    @property
     def has_bonus(self) -> bool:
         return isinstance(self.experiment.exploration, BonusSettings)
 
@@ -86,8 +94,8 @@ class AgentSpec:
         """What `run.json` keeps about the frozen models, by role."""
         return {
             role: {
-                **vars(model),
-                "random_weights": model.name.startswith(RANDOM_PREFIX),
+                **{key: value for key, value in vars(model).items() if not key.startswith("weights")},
+                "random_weights": model.teacher.name.startswith(RANDOM_PREFIX),
                 **{key: getattr(self.infos[role], key) for key in ("image_size", "width", "device", "fingerprint")},
             }
             for role, model in self.models

@@ -31,6 +31,6 @@ def list_choices(
     print("\nmethods")
     for section, (selector, variants) in VARIANTS.items():
         print(f"  {section + '.' + selector:<20}{', '.join(variants)}")
-    print("\nbuilt-in models (a hub id or a folder works too; random:NAME has seeded random weights)")
+    print("\nbuilt-in models (or a hub id or a folder; random:NAME has random weights, student:NAME is a small copy)")
     for name, model in BUILT_IN.items():
         print(f"  {name:<20}{model.hub_id}")

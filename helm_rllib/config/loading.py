@@ -12,7 +12,7 @@ from helm_rllib.config.former_quickstart import FORMER, former_keys
 from helm_rllib.config.memory_paper import memory_paper_experiment, memory_paper_summaries
 from helm_rllib.config.modules import look_beside, moved_with
 from helm_rllib.config.overrides import apply_overrides, flatten
-from helm_rllib.config.schema import MODEL_KEYS, Experiment
+from helm_rllib.config.schema import MODEL_KEYS, Experiment, without_prefixes
 from helm_rllib.config.validation import validate_experiment
 from helm_rllib.config.yaml_reader import Document, read_file, to_yaml
 from helm_rllib.errors import UserError, suggestion
@@ -108,7 +108,7 @@ def with_moved_folders(experiment: Experiment, run: Path) -> Experiment:
     for name, key in _FOLDER_KEYS:
         section = getattr(experiment, name)
         text = getattr(section, key, None) or ""
-        if os.path.isabs(plain := text.removeprefix("random:")):
+        if os.path.isabs(plain := without_prefixes(text)):
             moved = section.model_copy(update={key: text.removesuffix(plain) + str(moved_with(run, Path(plain)))})
             experiment = experiment.model_copy(update={name: moved})
     return experiment
@@ -144,7 +144,7 @@ def anchor_model_folders(data: Mapping[str, Any], folder: Path) -> dict[str, Any
     """Sections or dotted keys, with the folders of models and runs made absolute, so that a run opens anywhere."""
 
     def anchored(name: Any) -> Any:
-        if not isinstance(name, str) or not (plain := name.strip().removeprefix("random:")):
+        if not isinstance(name, str) or not (plain := without_prefixes(name.strip())):
             return name
         path = folder / os.path.expanduser(plain)
         return name.strip().removesuffix(plain) + str(path.resolve()) if os.path.isdir(path) else name

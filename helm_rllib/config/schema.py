@@ -227,6 +227,11 @@ PLUG_IN_KEYS: dict[tuple[str, str], Role] = {
 }
 
 
+def without_prefixes(model: str) -> str:
+    """The folder, hub id or built-in name that a model's name ends with."""
+    return model.removeprefix("student:").removeprefix("random:")
+
+
 def model_names(experiment: Experiment) -> list[str]:
     """The experiment's frozen models; empty if it has none."""
     return [name for section, key in MODEL_KEYS if (name := getattr(getattr(experiment, section), key, None))]

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from helm_rllib.errors import UserError
 
 RANDOM_PREFIX = "random:"
+STUDENT_PREFIX = "student:"
 _OPEN_CLIP_CONFIG = "open_clip_config.json"
 _OPEN_CLIP_WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
@@ -135,6 +136,8 @@ class Source:
 
 def labelled(name: str) -> str:
     """The name, for showing beside a figure. Any model but the papers' own is a stand-in."""
+    if name.startswith(STUDENT_PREFIX):
+        return f"a small student of {labelled(name.removeprefix(STUDENT_PREFIX))}"
     if name.startswith(RANDOM_PREFIX):
         return f"{name} (random weights)"
     return name if name in _OF_THE_PAPERS else f"{name} (stand-in)"
@@ -147,6 +150,11 @@ def cannot_load(name: str, cause: str) -> UserError:
 def locate(name: str, revision: str | None = None, use: Use = "image") -> Source:
     """Find the files that `use` needs, downloading those that are not in the hub's cache yet."""
     plain = name.removeprefix(RANDOM_PREFIX)
+    if plain.startswith(STUDENT_PREFIX):
+        raise UserError(
+            f"{name} cannot load here: a student is fitted when a run starts, so {STUDENT_PREFIX} goes only once, at "
+            f"the start of a run's image_encoder; name {plain.removeprefix(STUDENT_PREFIX)} itself"
+        )
     if built_in := BUILT_IN.get(plain):
         source = Source(name, None, None, built_in.architecture)
         return source if source.random else _Download(source, built_in.hub_id, revision).run(use)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from helm_rllib.agent.calibration import CALIBRATION_ENVS, calibrate
 from helm_rllib.agent.earlier_runs import from_source_run
 from helm_rllib.agent.spec import AgentSpec
+from helm_rllib.agent.students import Record, with_fitted_students
 from helm_rllib.pool.client import PoolAddress
 from helm_rllib.serving.hosting import in_process_backend
-from helm_rllib.serving.protocol import Backend
+from helm_rllib.serving.protocol import Backend, Models
 
 # With `replicas: 0`, calibration and the local env runner share this process's server while either holds it.
 _IN_PROCESS: weakref.WeakValueDictionary[str, Backend] = weakref.WeakValueDictionary()
@@ -45,10 +46,21 @@ class RunContext:
 
         Runners that serve their own models may have GPUs that this process lacks, so that check is on the CPU.
         """
+        models = self.spec.models.with_teachers()
         if self.pool:
-            self.described()
-        elif self.spec.models:
-            in_process_backend("cpu", self.spec.experiment.resources.pool).describe(self.spec.models, 1)
+            self.with_models(models).described()
+        elif models:
+            in_process_backend("cpu", self.spec.experiment.resources.pool).describe(models, 1)
+
+    def with_models(self, models: Models) -> "RunContext":
+        return replace(self, spec=replace(self.spec, models=models))
+
+    def with_students(self, announce: Callable[[str], object]) -> tuple["RunContext", dict[str, Record]]:
+        """With its students fitted, and their agreements."""
+        if not self.spec.has_students:
+            return self, {}
+        models, agreements = with_fitted_students(self.spec, self.backend(), announce)
+        return self.with_models(models), agreements
 
     def calibrated(self) -> "RunContext":
         # Without a frozen model, resources.device must stay unused.

@@ -1,12 +1,16 @@
 """The frozen models that an experiment names, each pinned to a revision."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import PurePath
+
+import numpy as np
 
 from helm_rllib.config.fields import Section
 from helm_rllib.config.memory import AlignedMemorySettings, CoreSettings, FrozenMemorySettings
 from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import UserError
-from helm_rllib.frozen.sources import Use, locate
+from helm_rllib.frozen.sources import STUDENT_PREFIX, Use, locate
 from helm_rllib.serving.protocol import PIXELS, VECTOR, Models, ModelSpec
 
 
@@ -18,7 +22,7 @@ def locate_models(
 
     def pinned(name: str, use: Use, precision: str, image_size: int | None = None) -> ModelSpec:
         if name not in revisions:
-            revisions[name] = locate(name, use=use).revision
+            revisions[name] = locate(name.removeprefix(STUDENT_PREFIX) if use == "image" else name, use=use).revision
         return ModelSpec(name, revisions[name], precision, image_size, use)
 
     def image_encoder(section: Section) -> ModelSpec | None:
@@ -35,6 +39,11 @@ def locate_models(
         language = replace(pinned(memory.language_model, "language", precision.language_model), layers=memory.layers)
         models = replace(models, memory_encoder=encoder, language_model=language, length=memory.length)
         if training and isinstance(memory, AlignedMemorySettings):
+            if encoder.is_student:
+                raise UserError(
+                    "shelm maps through the text tower of its image encoder, whose space a student does not share; "
+                    f"set memory.image_encoder to {encoder.teacher.name}"
+                )
             if not memory.text_encoder and not locate(encoder.name, encoder.revision).has_text_tower:
                 raise UserError(
                     f"shelm maps through the image encoder's text tower, and {encoder.name} has none; choose a CLIP, "
@@ -46,3 +55,28 @@ def locate_models(
         bonus_encoder = pinned(text, "text", "float32") if text else image_encoder(experiment.exploration)
         models = replace(models, bonus_encoder=bonus_encoder)
     return models
+
+
+def student_arrays(models: Models) -> dict[str, np.ndarray]:
+    """For a checkpoint."""
+    return {_place(role, spec) + name: array for role, spec in models for name, array in (spec.weights or {}).items()}
+
+
+def with_saved_students(models: Models, arrays: Mapping[str, np.ndarray]) -> Models:
+    """With the weights that `student_arrays` gave."""
+
+    def saved(role: str, spec: ModelSpec) -> ModelSpec:
+        if not spec.is_student:
+            return spec
+        place = _place(role, spec)
+        weights = {name.removeprefix(place): array for name, array in arrays.items() if name.startswith(place)}
+        if not weights:
+            raise UserError(f"this run was not trained with {spec.title}; undo the edits of its config.yaml")
+        return spec.with_weights(weights)
+
+    return models.mapped(saved)
+
+
+def _place(role: str, spec: ModelSpec) -> str:
+    """A folder goes by its last name, since a project may move."""
+    return f"{role}/{PurePath(spec.title).name}/"

@@ -13,6 +13,7 @@ from helm_rllib.frozen.images import ImageEncoder, grey_pixels
 from helm_rllib.frozen.language import LanguageModel
 from helm_rllib.frozen.loading import load_image_encoder, load_language_model, load_text_encoder, load_token_table
 from helm_rllib.frozen.sources import Source, cannot_load, locate
+from helm_rllib.frozen.student import Student
 from helm_rllib.frozen.texts import TextEncoder
 from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.memory.alignment import MAPPINGS, fit_mapping
@@ -60,8 +61,11 @@ class ModelStore:
             cache = EmbeddingCache(grey_pixels if spec == PIXELS else torch.clone, self._cache_bytes)
             self._entries[spec] = _Entry(cache, ModelInfo(0, 0.0, "cpu"), self._cache_bytes)
         if spec not in self._entries:
-            encoder: ImageEncoder | TextEncoder
-            if spec.use == "text":
+            encoder: ImageEncoder | TextEncoder | Student
+            if spec.weights:
+                self._make_room(sum(array.nbytes for array in spec.weights.values()), f"the model {spec.name}")
+                encoder, side = Student.of(spec.weights, self._device), spec.image_size
+            elif spec.use == "text":
                 encoder, side = load_text_encoder(self._source(spec), self._device), None
             else:
                 encoder = load_image_encoder(self._source(spec), spec.image_size, spec.precision, self._device)

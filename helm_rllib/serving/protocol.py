@@ -1,13 +1,14 @@
 """What passes between a client and a server of frozen models: plain data that Ray can send."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Protocol
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 
 from helm_rllib.errors import RunError
-from helm_rllib.frozen.sources import Use
+from helm_rllib.frozen.sources import STUDENT_PREFIX, Use
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,27 @@ class ModelSpec:
     image_size: int | None = None
     use: Use = "image"
     layers: int | None = None
+    # Of a student, once it is fitted. The fields above are then its teacher's.
+    weights: Mapping[str, np.ndarray] | None = field(default=None, compare=False, repr=False)
+    weights_hash: str | None = field(default=None, repr=False)
+
+    @property
+    def is_student(self) -> bool:
+        return self.name.startswith(STUDENT_PREFIX)
+
+    @property
+    def teacher(self) -> "ModelSpec":
+        """Itself, unless it is a student."""
+        return replace(self, name=self.name.removeprefix(STUDENT_PREFIX), weights=None, weights_hash=None)
+
+    @property
+    def title(self) -> str:
+        """It tells apart the students of one teacher at two sizes."""
+        return f"{self.name} at {self.image_size} px" if self.image_size else self.name
+
+    def with_weights(self, weights: Mapping[str, np.ndarray]) -> "ModelSpec":
+        content = b"".join(weights[name].tobytes() for name in sorted(weights))
+        return replace(self, weights=weights, weights_hash=hashlib.sha256(content).hexdigest())
 
 
 # What stands for the encoder of a method that has none, and of an env with no image. No hub id holds a space.
@@ -53,6 +75,15 @@ class Models:
 
     def __bool__(self) -> bool:
         return any(True for _ in self)
+
+    def mapped(self, change: Callable[[str, ModelSpec], ModelSpec]) -> "Models":
+        """With `change(role, spec)` for each model that is in use."""
+        changed: dict[str, Any] = {role: change(role, spec) for role, spec in self}
+        return replace(self, **changed)
+
+    def with_teachers(self) -> "Models":
+        """For checks that come before the students are fitted."""
+        return self.mapped(lambda _, spec: spec.teacher)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -76,7 +76,10 @@ class FrozenServer:
             history = History(model, statistics, session.envs, models.length, tokens)
             for embeddings, steps in replay:
                 advance([history], [torch.tensor(embeddings)], [torch.tensor(steps)])
-        self._sessions[session.name] = _OpenSession(models, history, size)
+        # Every reply names its encoders, and must not carry a student's weights.
+        self._sessions[session.name] = _OpenSession(
+            models.mapped(lambda _, spec: replace(spec, weights=None)), history, size
+        )
 
     def close(self, prefix: str) -> None:
         self._sessions = {name: each for name, each in self._sessions.items() if not name.startswith(prefix)}

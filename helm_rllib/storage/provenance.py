@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from helm_rllib.config.overrides import flatten
-from helm_rllib.config.schema import MODEL_KEYS, Experiment
+from helm_rllib.config.schema import MODEL_KEYS, Experiment, without_prefixes
 from helm_rllib.config.values import canonical
 
 Changes = dict[str, list[str | None]]  # by dotted key: the old value and the new, as text
@@ -23,7 +23,7 @@ def settings_of(experiment: Experiment) -> dict[str, str]:
     """Those that shape its numbers. A folder goes by its last name, since a project may move."""
     texts = {}
     for key, value in flatten(experiment.model_dump(exclude=_MAY_CHANGE)).items():
-        is_folder = key in _FOLDERS and os.path.isabs(str(value).removeprefix("random:"))
+        is_folder = key in _FOLDERS and os.path.isabs(without_prefixes(str(value)))
         texts[key] = canonical(f"{value.partition('/')[0]}.../{Path(value).name}" if is_folder else value)
     return texts
 

@@ -35,6 +35,7 @@ from helm_rllib.storage.provenance import settings_of
 
 LOCK_FILE = ".lock"
 DONE = ("finished", "stopped")  # the statuses that `resume` leaves alone
+POOR_AGREEMENT = 0.8  # a student's rank correlation with its teacher; an untrained CNN reaches about 0.7
 PACKAGES = ("helm-rllib", "ray", "torch", "transformers", "open_clip_torch", "gymnasium", "minigrid", "numpy")
 
 Row = dict[str, Any]

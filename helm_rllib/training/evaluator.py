@@ -1,6 +1,5 @@
 """Evaluation during training, in a process of its own, so that it moves no generator, cache or env of the training."""
 
-from dataclasses import replace
 from typing import Any
 
 import ray
@@ -24,7 +23,7 @@ class _Player:
     def __init__(self, context: RunContext) -> None:
         hear_sigterm()
         spec = context.spec
-        self._spec = replace(spec, models=replace(spec.models, bonus_encoder=None, alignment_encoder=None))
+        self._spec = spec.for_acting()
         pool = spec.experiment.resources.pool
         self._backend = context.backend() if shares_the_pool(context) else in_process_backend("cpu", pool)
 

@@ -9,12 +9,14 @@ from dataclasses import asdict, replace
 
 from helm_rllib.agent.calibration import needs_calibration
 from helm_rllib.agent.spec import AgentSpec
+from helm_rllib.agent.students import agreements_on_the_agent
 from helm_rllib.config.algorithms import R2D2Settings
 from helm_rllib.config.plug_ins import edited_plug_ins, warn_of_edits
 from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import RunError
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.rllib.replay_size import entry_bytes, replay_entries
+from helm_rllib.serving.locating import with_saved_students
 from helm_rllib.storage.checkpoints import FORMAT_VERSION, Checkpoint, save_checkpoint
 from helm_rllib.storage.provenance import changes, settings_of
 from helm_rllib.storage.run_folder import Row, RunFolder, package_versions
@@ -77,6 +79,9 @@ def _run(folder: RunFolder, context: RunContext, announce: Announce) -> Iterator
         gc.freeze()
         stack.callback(gc.unfreeze)
         yield from _loop(folder, trainer, evaluator, context.spec.experiment, logs)
+        if context.spec.has_students:
+            agreements = agreements_on_the_agent(context.spec, context.backend(), trainer.checkpoint(), announce)
+            folder.update_record(students=folder.record()["students"] | {"trained_agent": agreements})
 
 
 def _with_evaluation(row: Row, evaluation: Row | None) -> Row:
@@ -103,10 +108,16 @@ def _record_edits(folder: RunFolder, spec: AgentSpec, env_steps: int) -> None:
 
 
 def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, announce: Announce) -> RunContext:
+    if start:
+        context = context.with_models(with_saved_students(context.spec.models, start.group("students")))
+    elif context.spec.has_students:
+        context, agreements = context.with_students(announce)
+        folder.update_record(students={"unseen_episodes": agreements})
     context = context.described()
     spec = context.spec
     for role, model in spec.models:
-        announce(f"{role.replace('_', ' ')}: {model.name} ({model.precision}, {spec.infos[role].device})")
+        precision = "float32" if model.is_student else model.precision
+        announce(f"{role.replace('_', ' ')}: {model.name} ({precision}, {spec.infos[role].device})")
     if spec.experiment.evaluation.every_steps and spec.models and not shares_the_pool(context):
         announce("evaluations load their own copy of the policy's frozen models, on the CPU")
     if isinstance(settings := spec.experiment.algorithm, R2D2Settings):

@@ -22,6 +22,7 @@ from helm_rllib.rllib.config import rllib_config
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.rllib.learner import METRICS_KEY, UPDATES
 from helm_rllib.rllib.runner import OUTCOMES, cause_with_text
+from helm_rllib.serving.locating import student_arrays
 from helm_rllib.storage.checkpoints import Checkpoint
 from helm_rllib.storage.run_folder import Row
 from helm_rllib.training.logs.bonus_warning import drowning, promptest
@@ -110,9 +111,8 @@ class Trainer:
     def checkpoint(self) -> Checkpoint:
         [groups] = self._on_learners(lambda learner: learner.export_arrays(), only=[0])
         spec = self._context.spec
-        return Checkpoint(
-            {**groups, "statistics": spec.statistics, "from_source_run": spec.from_source_run}, self.progress
-        )
+        fixed = {"statistics": spec.statistics, "from_source_run": spec.from_source_run}
+        return Checkpoint({**groups, **fixed, "students": student_arrays(spec.models)}, self.progress)
 
     def policy_precision(self) -> str:
         [name] = self._on_learners(lambda learner: learner.agent.policy.precision_on(learner.device), only=[0])

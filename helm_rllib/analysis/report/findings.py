@@ -206,6 +206,8 @@ def _run_notes(rows: Sequence[Row], scoring: Scoring) -> list[str]:
     for name in sorted({name for run in runs for name in run.plug_ins}):
         if distinct(run.plug_ins[name] for run in runs if name in run.plug_ins) > 1:
             notes.append(f"The source of {cell(name)} differs between the runs; see their run.json.")
+    if poor := [run for run in runs if run.has_poor_student]:
+        notes.append(f"In {len(poor)} runs, such as {cell(poor[0].name)}, a student agrees poorly with its teacher.")
     if drowned := [run for run in runs if run.last("bonus_drowns")]:
         notes.append(f"In {len(drowned)} runs, such as {cell(drowned[0].name)}, the bonus drowned the task's reward.")
     return notes

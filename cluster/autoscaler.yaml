@@ -1,9 +1,9 @@
-# A Ray cluster on AWS: a head for the driver, CPU nodes for trials and env runners, GPU nodes for the pool.
+# A Ray cluster on AWS: a head for the driver, CPU nodes for trials and env runners, GPU nodes for the pool and for learners.
 # Set ImageId, then run from the repository's root (docs/deployment.md):
 #   RAY_USAGE_STATS_ENABLED=0 ray up cluster/autoscaler.yaml
 cluster_name: helm-rllib
 auth_mode: token  # `ray up` copies this machine's token to every node
-max_workers: 10
+max_workers: 12
 idle_timeout_minutes: 5
 
 provider:
@@ -37,6 +37,15 @@ available_node_types:
     min_workers: 0  # so a sweep must ask for a GPU: resources.device: cuda
     max_workers: 2
     resources: {CPU: 0, GPU: 1}  # pool replicas take no CPU, and no trial keeps this node from being released
+    node_config:
+      InstanceType: g6.2xlarge
+      ImageId: *image
+      BlockDeviceMappings:
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3}}
+  learners:
+    min_workers: 0
+    max_workers: 2
+    resources: {CPU: 8, GPU: 1}  # with resources.gpus_per_learner, a learner needs a CPU and a GPU on one node
     node_config:
       InstanceType: g6.2xlarge
       ImageId: *image

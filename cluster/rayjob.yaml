@@ -66,7 +66,7 @@ spec:
         rayStartParams:
           num-cpus: "0"  # pool replicas take no CPU, and trials stay on the runners
           disable-usage-stats: "true"
-        template:
+        template: &gpu-pod
           spec:
             restartPolicy: Never
             securityContext: *non-root
@@ -77,3 +77,10 @@ spec:
                 image: helm-rllib:cuda
                 resources:
                   limits: {cpu: "4", memory: 24Gi, nvidia.com/gpu: "1"}
+      - groupName: learners  # with resources.gpus_per_learner, a learner needs a CPU and a GPU on one node
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 2
+        rayStartParams:
+          disable-usage-stats: "true"
+        template: *gpu-pod

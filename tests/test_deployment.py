@@ -11,12 +11,17 @@ import subprocess
 import time
 from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
 import jsonschema
 import psutil
 import pytest
 import yaml
 
+import helm_rllib
+from helm_rllib.config.grids import load_grid
+from helm_rllib.launch import capacity
+from helm_rllib.launch.demands import learner_demands, pool_demands, runner_demands, trial_demands
 from tests.helpers import ROOT
 
 SBATCH = ROOT / "cluster/slurm.sbatch"
@@ -78,6 +83,62 @@ def test_the_rayjob_stays_inside_the_cluster_and_wants_a_token():
         assert start_options(f"ray start {' '.join(flags)}")["disable_usage_stats"]
         assert group["template"]["spec"]["securityContext"]["runAsNonRoot"]
         assert not group["template"]["spec"].get("hostNetwork")
+
+
+def largest_clusters():
+    """Each file's nodes, by name, when it has scaled up in full."""
+    aws = {
+        f"{name}{number or ''}": kind["resources"]
+        for name, kind in AUTOSCALER["available_node_types"].items()
+        for number in range(kind.get("max_workers", 1))
+    }
+    kuberay = {"head": {}}
+    for group in RAYJOB["rayClusterSpec"]["workerGroupSpecs"]:
+        limits = group["template"]["spec"]["containers"][0]["resources"]["limits"]
+        cpus, gpus = group["rayStartParams"].get("num-cpus", limits["cpu"]), limits.get("nvidia.com/gpu", 0)
+        shape = {"CPU": int(cpus), "GPU": int(gpus)}
+        kuberay |= {f"{group['groupName']}{number}": shape for number in range(group["maxReplicas"])}
+    return aws, kuberay
+
+
+@pytest.mark.parametrize("learner", [{}, {"gpus_per_learner": 1}, {"gpus_per_learner": 1, "learners": 2}], ids=str)
+def test_the_node_shapes_hold_each_shipped_sweep_with_its_pool_on_a_gpu(learner, one_trial_of_each_shape):
+    for name, experiment in one_trial_of_each_shape:
+        resources = experiment.resources.model_copy(update={"device": "cuda", **learner})
+        changed = experiment.model_copy(update={"resources": resources})
+        demands = trial_demands(changed) + pool_demands(changed, cluster_gpus=0)
+        assert [capacity.fits(demands, nodes, "head") for nodes in largest_clusters()] == [True, True], name
+
+
+@pytest.fixture(scope="module")
+def one_trial_of_each_shape():
+    """The two grids of thousands of trials vary no resource, and take long to resolve."""
+    files = [file for file in ROOT.glob("tune/sweeps/*.yaml") if not file.name.startswith("p1-grid")]
+    trials = {
+        (file.name, trial.experiment.resources.model_dump_json()): trial.experiment
+        for file in files
+        for trial in load_grid(file).trials
+    }
+    return [(name, experiment) for (name, _), experiment in trials.items()]
+
+
+def test_the_documented_gpu_learner_shares_one_gpu_with_the_pool_and_a_refusal_names_the_gpu_keys(monkeypatch):
+    node = {"CPU": 16, "GPU": 1}
+    monkeypatch.setattr(capacity.ray, "nodes", lambda: [{"NodeID": "one", "Resources": node, "Alive": True}])
+    monkeypatch.setattr(capacity.ray, "cluster_resources", lambda: node)
+    monkeypatch.setattr(capacity.ray, "get_runtime_context", lambda: SimpleNamespace(get_node_id=lambda: "one"))
+    monkeypatch.setattr(capacity, "can_autoscale", lambda: False)
+    [line] = re.findall(r".*--set resources.gpus_per_learner.*", (ROOT / "docs/algorithms.md").read_text())
+    documented = dict(re.findall(r"--set (\S+)=(\S+)", line))
+
+    def require(settings):
+        experiment = helm_rllib.load_experiment("quickstart", settings)
+        demands = learner_demands(experiment) + runner_demands(experiment) + pool_demands(experiment, 1)
+        capacity.require_capacity(demands, "the run")
+
+    require(documented)
+    with pytest.raises(ValueError, match=r"1\.5 GPU.*a smaller gpus_per_learner or pool\.gpus"):
+        require(documented | {"resources.gpus_per_learner": 1})
 
 
 def test_the_rayjob_resumes_a_sweep_that_has_begun(tmp_path):

@@ -47,8 +47,11 @@ def require_capacity(demands: Sequence[Demand], subject: str) -> None:
         f"(at most {largest} on one node)"
     )
     if not can_autoscale():
-        raise UserError(
-            f"{sums} and cannot autoscale; add nodes, or ask for less under `resources`, such as fewer env_runners "
-            "or a smaller cpus_per_runner"
+        lacks_gpus = needed.get("GPU", 0) > cluster.get("GPU", 0)
+        less = (
+            "a smaller gpus_per_learner or pool.gpus"
+            if lacks_gpus
+            else "fewer env_runners or a smaller cpus_per_runner"
         )
+        raise UserError(f"{sums} and cannot autoscale; add nodes, or ask for less under `resources`, such as {less}")
     logging.getLogger("helm_rllib").warning("%s; waiting for the autoscaler", sums)

@@ -97,14 +97,14 @@ class Lock(gym.Env):
 
 
 class Paints(gym.Env):
-    """One of 64 plain colours at each step. Past step `noisy_after` of an episode, it shows static."""
+    """One of 64 plain colours at each step. The first pixel counts the episode's steps, in hundreds."""
 
     observation_space = spaces.Box(0, 255, (16, 16, 3), np.uint8)
     action_space = spaces.Discrete(2)
     brightness = 80
 
-    def __init__(self, noisy_after=None):
-        self.noisy_after = noisy_after
+    def __init__(self, length=10):
+        self.length = length
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -113,12 +113,12 @@ class Paints(gym.Env):
 
     def step(self, action):
         self.t += 1
-        return self.frame(), float(action), False, self.t == (500 if self.noisy_after else 10), {}
+        return self.frame(), float(action), False, self.t == self.length, {}
 
     def frame(self):
-        if self.noisy_after and self.t > self.noisy_after:
-            return self.np_random.integers(256, size=(16, 16, 3), dtype=np.uint8)
-        return np.full((16, 16, 3), self.brightness * self.np_random.integers(4, size=3), np.uint8)
+        image = np.full((16, 16, 3), self.brightness * self.np_random.integers(4, size=3), np.uint8)
+        image[0, 0] = self.t // 100
+        return image
 
 
 class Fixed(gym.Env):

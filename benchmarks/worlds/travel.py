@@ -71,7 +71,9 @@ def caption_bonuses(episodes: Sequence[Sequence[str]], embed: Callable[[list[str
 
 def main(episodes: int, text_encoder: str) -> None:
     encoder = load_text_encoder(locate(text_encoder), torch.device("cpu"))
-    lines: list[tuple[str, ...]] = [("world", "policy", "bins", "captions", "bonus", "maps on which the walker earns more")]
+    lines: list[tuple[str, ...]] = [
+        ("world", "policy", "bins", "captions", "bonus", "maps on which the walker earns more")
+    ]
     for name in ("CitySmall-v0", "CitySmall-v1"):
         with gym.make(f"helm_rllib/{name}") as env:
             played = [list(play(env, seed, policy)) for policy in POLICIES for seed in range(episodes)]

@@ -193,13 +193,15 @@ class Policy(nn.Module):
             self.train(was_training)
 
     def precision_on(self, device: torch.device) -> str:
+        if not any(map(_may_be_lowered, self.encoders.values())):
+            return "float32"
         if self.spec.precision != "auto":
             return self.spec.precision
         return "bfloat16" if has_native_bfloat16(device) else "float32"
 
     def _encoded(self, name: str, inputs: Mapping[str, Tensor]) -> Tensor:
         encoder = self.encoders[name]
-        if isinstance(encoder, ImageNetwork) and not is_plug_in(encoder):
+        if _may_be_lowered(encoder):
             device = next(encoder.parameters()).device
             if self.precision_on(device) == "bfloat16":
                 with torch.autocast(device.type, torch.bfloat16):
@@ -214,3 +216,8 @@ class Policy(nn.Module):
         flat_ids = ids.flatten() if ids is not None and encoder.is_rowwise else None
         features = on_distinct(functools.partial(encode, encoder), inputs[name].flatten(0, 1), flat_ids)
         return features.unflatten(0, inputs[name].shape[:2])
+
+
+def _may_be_lowered(encoder: nn.Module) -> bool:
+    """`precision.policy` is of the built-in image networks alone."""
+    return isinstance(encoder, ImageNetwork) and not is_plug_in(encoder)

@@ -83,7 +83,7 @@ class AgentSpec:
         if not isinstance(settings, BonusSettings):
             return None
         task = replace(self.task.spec, frozen_features=self._width("bonus_encoder"))
-        return build_bonus(settings, task, self.experiment.seed, self.from_source_run)
+        return build_bonus(settings, task, self.experiment.seed, self.statistics, self.from_source_run)
 
     def client(self, backend: Backend, name: str, envs: int) -> FrozenClient:
         steps = reach(self.infos["language_model"].layers, self.models.length) if self.models.language_model else 0

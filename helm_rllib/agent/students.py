@@ -7,7 +7,7 @@ import logging
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,10 +23,11 @@ from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.config.values import canonical
 from helm_rllib.envs.guards import OwnGenerators
 from helm_rllib.envs.making import build_env
+from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.embedding_cache import frame_key
 from helm_rllib.frozen.student import Agreement, Student, fit_student, resized
-from helm_rllib.frozen.weights import seeded_initialisation
+from helm_rllib.frozen.weights import same_fingerprint, seeded_initialisation
 from helm_rllib.networks.actions import choose_action
 from helm_rllib.networks.state import copied
 from helm_rllib.seeding import Stream, derive_seed
@@ -34,11 +35,28 @@ from helm_rllib.serving.protocol import Backend, Models, ModelSpec
 from helm_rllib.storage.checkpoints import Checkpoint, list_checkpoints, load_checkpoint, save_checkpoint
 from helm_rllib.storage.run_folder import POOR_AGREEMENT, locked
 
+
+@dataclass(frozen=True)
+class _Walk:
+    """It ends with the first episode to end after `least_steps`, or at `most_steps`."""
+
+    number: int  # its seed
+    least_steps: int
+    most_steps: int
+    frames: int  # that are kept
+
+
 RECIPE = 1  # raise it when the walks or the fitting change, so that no earlier student is reused
-_FITTED_WALKS, _UNSEEN_WALKS = range(10, 110), range(10)
-_WALK_STEPS, _LONGEST_HOLD = 160, 7
-_AGENT_WALKS, _AGENT_STEPS = range(110, 114), 500
-_EVERY = 4  # steps between the frames that are kept
+_WHOLE_EPISODE = 12_000
+# Short walks show many scenes. Long ones show what comes late in an episode, such as the night.
+_FITTED_WALKS = [
+    *(_Walk(number, 160, 160, 40) for number in range(80)),
+    *(_Walk(number, 160, _WHOLE_EPISODE, 200) for number in range(80, 84)),
+]
+_UNSEEN_SHORT_WALKS = [_Walk(number, 160, 160, 30) for number in range(100, 110)]
+_UNSEEN_LONG_WALK = _Walk(110, 160, _WHOLE_EPISODE, 100)
+_AGENT_WALK = _Walk(111, 2000, _WHOLE_EPISODE, 400)
+_LONGEST_HOLD = 7
 _AT_ONCE = 40  # frames in a request to the teacher
 
 Announce = Callable[[str], object]
@@ -68,43 +86,55 @@ def agreements_on_the_agent(
         def act(observation: Any, age: int, generator: np.random.Generator) -> Any:
             return choose_action(spec.task.spec.actions, agent.logits([observation], [age])[0], generator, False)
 
-        frames = list(_distinct_frames(spec, _AGENT_WALKS, _AGENT_STEPS, act))
+        frames = list(_distinct_frames(spec, [_AGENT_WALK], act))
     agreements = {}
-    for model in dict.fromkeys(model for _, model in spec.models if model.weights):
-        student = Student.of(model.weights or {}, torch.device("cpu"))
+    for model in dict.fromkeys(model for _, model in spec.models if model.is_student):
+        assert model.weights
+        student = Student.of(model.weights, torch.device("cpu"))
+        if not same_fingerprint(_teacher_fingerprint(model, backend), float(student.teacher_fingerprint)):
+            raise UserError(f"{model.teacher.name} no longer has the weights that its student was fitted to")
         agreements[model.title] = _agreement(student, *_labelled(spec, model.teacher, backend, frames))
         _report(model, agreements[model.title], "the trained agent's episodes", announce)
     return agreements
 
 
+def _teacher_fingerprint(model: ModelSpec, backend: Backend) -> float:
+    return backend.describe(Models(bonus_encoder=model.teacher), 1)["bonus_encoder"].fingerprint
+
+
 def _kept_or_fitted(spec: AgentSpec, model: ModelSpec, backend: Backend, announce: Announce) -> Checkpoint:
     """The walks ignore the run's seed, so all seeds share a student. Of runs that start together, one fits it."""
-    teacher = backend.describe(Models(bonus_encoder=model.teacher), 1)["bonus_encoder"]
-    unseen = list(_distinct_frames(spec, _UNSEEN_WALKS, _WALK_STEPS, _holding(spec)))
+    fingerprint = _teacher_fingerprint(model, backend)
+    unseen = list(_distinct_frames(spec, _UNSEEN_SHORT_WALKS, _holding(spec)))
     # The frames show an edit of the env's code, which its settings would not.
-    facts = canonical([RECIPE, repr(model), f"{teacher.fingerprint:.5g}", spec.experiment.env.model_dump()])
+    facts = canonical([RECIPE, repr(model), f"{fingerprint:.7g}", spec.experiment.env.model_dump()])
     folder = _store() / hashlib.sha256(facts.encode() + b"".join(map(frame_key, unseen))).hexdigest()[:32]
     announce(f"{model.name}: {'reusing the student' if list_checkpoints(folder) else 'fitting it, once,'} in {folder}")
     with locked(folder, wait_seconds=-1):
         if not list_checkpoints(folder):
-            walks = _bar(_FITTED_WALKS, "labelling frames")
-            frames, embeddings = _labelled(
-                spec, model.teacher, backend, _distinct_frames(spec, walks, _WALK_STEPS, _holding(spec))
-            )
-            if (embeddings == embeddings[0]).all():
-                raise UserError(
-                    f"{model.teacher.name} gives all frames of random play one embedding, so a student has nothing to "
-                    "learn; name that model itself"
-                )
-            announce(f"{model.name}: {len(frames):,} distinct frames are labelled")
-            student = fit_student(frames, embeddings, lambda updates: _bar(updates, "fitting the student"))
-            agreement = _agreement(student, *_labelled(spec, model.teacher, backend, unseen))
+            student = _fitted(spec, model, backend, announce)
+            student.teacher_fingerprint.fill_(fingerprint)
+            late = _distinct_frames(spec, [_UNSEEN_LONG_WALK], _holding(spec))
+            distinct = {frame_key(frame): frame for frame in (*unseen, *late)}.values()
+            agreement = _agreement(student, *_labelled(spec, model.teacher, backend, distinct))
             fitted = Checkpoint({"student": copied(student.state_dict())}, {"env_steps": 0, "agreement": agreement})
             save_checkpoint(folder, fitted, keep=1)
         try:
             return load_checkpoint(list_checkpoints(folder)[0])
         except UserError as error:
             raise UserError(f"{error}; remove it, and the student is fitted again") from None
+
+
+def _fitted(spec: AgentSpec, model: ModelSpec, backend: Backend, announce: Announce) -> Student:
+    seen = _distinct_frames(spec, _bar(_FITTED_WALKS, "labelling frames"), _holding(spec))
+    frames, embeddings = _labelled(spec, model.teacher, backend, seen)
+    if (embeddings == embeddings[0]).all():
+        raise UserError(
+            f"{model.teacher.name} gives all frames of random play one embedding, so a student has nothing to learn; "
+            "name that model itself"
+        )
+    announce(f"{model.name}: {len(frames):,} distinct frames are labelled")
+    return fit_student(frames, embeddings, lambda updates: _bar(updates, "fitting the student"))
 
 
 def _store() -> Path:
@@ -130,29 +160,35 @@ def _holding(spec: AgentSpec) -> _Act:
     return act
 
 
-def _distinct_frames(spec: AgentSpec, walks: Iterable[int], steps: int, act: _Act) -> Iterator[np.ndarray]:
+def _distinct_frames(spec: AgentSpec, walks: Iterable[_Walk], act: _Act) -> Iterator[np.ndarray]:
     seen = set()
     with OwnGenerators(lambda: build_env(spec.experiment.env, spec.env_spec), 0) as env:
         for walk in walks:
-            with seeded_initialisation(walk):  # for an env that draws from torch's generator
-                frames = list(_walk(spec, env, derive_seed(walk, Stream.STUDENT), steps, act))
+            with seeded_initialisation(walk.number):  # for an env that draws from torch's generator
+                frames = _sampled_frames(spec.task, env, walk, act)
             for frame in frames:
                 if (key := frame_key(frame)) not in seen:
                     seen.add(key)
                     yield frame
 
 
-def _walk(spec: AgentSpec, env: gym.Env, seed: int, steps: int, act: _Act) -> Iterator[np.ndarray]:
-    """Frames are kept at random, since a fixed stride would miss most of those of episodes of a fixed length."""
+def _sampled_frames(task: Task, env: gym.Env, walk: _Walk, act: _Act) -> list[np.ndarray]:
+    """A reservoir sample, since the walk's length is not known, and all its frames might not fit in memory."""
+    seed = derive_seed(walk.number, Stream.STUDENT)
     generator = np.random.default_rng(seed)
     observation, age = env.reset(seed=seed)[0], 0
-    for is_kept in generator.random(steps) < 1 / _EVERY:
-        if is_kept:
-            yield spec.task.frozen_input(spec.task.policy_inputs(observation)).copy()
-        observation, _, terminated, truncated, _ = env.step(spec.task.env_action(act(observation, age, generator)))
+    kept = {}
+    for step in range(walk.most_steps):
+        place = step if step < walk.frames else int(generator.integers(step + 1))
+        if place < walk.frames:
+            kept[place] = task.frozen_input(task.policy_inputs(observation)).copy()
+        observation, _, terminated, truncated, _ = env.step(task.env_action(act(observation, age, generator)))
         age += 1
         if terminated or truncated:
+            if step + 1 >= walk.least_steps:
+                break
             observation, age = env.reset()[0], 0
+    return list(kept.values())
 
 
 def _labelled(

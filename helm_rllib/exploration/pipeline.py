@@ -16,17 +16,21 @@ from helm_rllib.exploration.transitions import Piece, Transitions, transitions_o
 from helm_rllib.faults import blaming, fault, require_array, require_pair
 from helm_rllib.frozen.weights import seeded_initialisation
 from helm_rllib.networks.moments import sums_of
+from helm_rllib.networks.patch_cnn import whiten_patches
 from helm_rllib.seeding import Stream, derive_seed
 from helm_rllib.specs import TaskSpec
 
 STEPS_PER_UPDATE = 512  # of a bonus's network; each fresh step is used once
 
 
-def build_bonus(settings: BonusSettings, task: TaskSpec, seed: int, from_source_run: Arrays) -> Bonus:
+def build_bonus(
+    settings: BonusSettings, task: TaskSpec, seed: int, statistics: Arrays, from_source_run: Arrays
+) -> Bonus:
     kind, own_settings = method_class("exploration", settings)
     # Its own seed, so that a bonus changes no draw of the policy's.
     with seeded_initialisation(derive_seed(seed, Stream.BONUS)), blaming(kind, "__init__"):
         bonus: Bonus = kind(own_settings, task)
+        whiten_patches(bonus, "image", statistics)  # first, since what is adopted must stay as it was fitted
         if from_source_run:
             bonus.adopt(from_source_run)
     if not (hasattr(bonus, "settings") and hasattr(bonus, "task")):

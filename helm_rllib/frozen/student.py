@@ -44,6 +44,7 @@ class Student(nn.Module):
         blocks = [*_block(3, 32, 4, 4), *_block(32, 64, 3, 2), *_block(64, 96, 3, 2), *_block(96, 128, 3, 1)]
         self.layers = nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(512, width))
         self.scale = nn.Buffer(torch.ones(()))
+        self.teacher_fingerprint = nn.Buffer(torch.zeros((), dtype=torch.float64))
         self.centre = nn.Buffer(torch.zeros(teacher_width))
         self.basis = nn.Buffer(torch.zeros(width, teacher_width))
 
@@ -56,7 +57,7 @@ class Student(nn.Module):
 
     @property
     def fingerprint(self) -> float:
-        return fingerprint(self.state_dict().values())
+        return fingerprint(self.parameters())
 
     def standard_components(self, frames: Tensor) -> Tensor:
         """uint8 [B, H, W, 3] -> [B, width], in units of `scale`."""

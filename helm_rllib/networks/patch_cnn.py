@@ -78,8 +78,8 @@ def whiten_patches(network: nn.Module, image: str, statistics: Mapping[str, np.n
     """Give each `PatchCNN` within the network the statistics of that image, if they have been fitted."""
     prefix = patch_prefix(image)
     fitted = {key.removeprefix(prefix): array for key, array in statistics.items() if key.startswith(prefix)}
-    for part in network.modules():
-        if isinstance(part, PatchCNN) and fitted:
+    for part in network.modules() if fitted else ():
+        if isinstance(part, PatchCNN):
             part.adopt(fitted)
 
 

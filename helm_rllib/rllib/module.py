@@ -45,7 +45,6 @@ class AgentModule(ModuleBase, ValueFunctionAPI, InferenceOnlyAPI):
         self.distributions = Distributions(spec.task.spec.actions)
         self.bonus = spec.new_bonus()
         if self.bonus is not None:
-            whiten_patches(self.bonus, "image", spec.statistics)
             self.normaliser = self.bonus.normaliser()
         self.weighting: AutoWeighting | None = None
         if self.bonus is not None and spec.experiment.has_auto_weighting:

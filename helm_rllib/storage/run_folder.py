@@ -99,6 +99,12 @@ def revisions_in(record: Mapping[str, Any]) -> dict[str, str | None]:
     }
 
 
+def has_poor_student(record: Mapping[str, Any]) -> bool:
+    """By any of the measurements in a `run.json`."""
+    agreements = (each for by_title in record.get("students", {}).values() for each in by_title.values())
+    return any(each and each["rank_correlation"] < POOR_AGREEMENT for each in agreements)
+
+
 def parse_rows(content: bytes, where: str) -> list[Row]:
     """The rows of a `metrics.jsonl`. A last line without its newline was cut short, and is not a row."""
     try:

@@ -14,7 +14,7 @@ from helm_rllib.envs.fit import require_fit
 from helm_rllib.envs.inspection import inspect_task
 from helm_rllib.envs.task import Task
 from helm_rllib.errors import RunError, UserError
-from helm_rllib.storage.run_folder import DONE, require_unused, revisions_in
+from helm_rllib.storage.run_folder import DONE, has_poor_student, require_unused, revisions_in
 from helm_rllib.sweeps.manifest import MANIFEST, Manifest, set_status, trial_record, trial_rows
 from helm_rllib.sweeps.store import Store
 from helm_rllib.sweeps.summary import Result, plan_text, ranking_text
@@ -134,7 +134,7 @@ def _run(store: Store, manifest: Manifest, specs: Mapping[str, "AgentSpec"], beg
         record = trial_record(store, trial.name)
         status = "failed" if trial.name in failures else record.get("status", "not begun")
         last_row = next(reversed(trial_rows(store, trial.name)), None)
-        results.append(Result(trial, status, last_row, list(revisions_in(record))))
+        results.append(Result(trial, status, last_row, list(revisions_in(record)), has_poor_student(record)))
     say(f"\n{ranking_text(results, manifest.options.metric)}\nResults: {store}")
     if undone := [result for result in results if result.status not in DONE]:
         causes = "".join(f"\n{each.trial.name}: {failures.get(each.trial.name, each.status)}" for each in undone)

@@ -24,6 +24,7 @@ class Result:
     status: str
     last_row: Row | None
     models: Sequence[str] = ()  # the frozen ones that it loaded
+    has_poor_student: bool = False
 
 
 def plan_text(grid: Grid) -> str:
@@ -145,6 +146,8 @@ def ranking_text(results: Sequence[Result], metric: str) -> str:
         lines.append("R2D2's training episodes include its random actions; compare it by `helm-rllib evaluate`.")
     if drowned := [result.trial.name for result in results if result.last_row and result.last_row.get("bonus_drowns")]:
         lines.append(f"In {len(drowned)} trials, such as {drowned[0]}, the bonus drowned the task reward to the end.")
+    if poor := [result.trial.name for result in results if result.has_poor_student]:
+        lines.append(f"In {len(poor)} trials, such as {poor[0]}, a student agrees poorly with its teacher.")
     if len(tasks) > 1 and all(result.trial.experiment.env.return_range for result in results):
         lines += ["", *_across_tasks(results, [key for key in keys if not key.startswith(("base", "env."))])]
     if models := sorted({name for result in results for name in result.models}):

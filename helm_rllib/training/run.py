@@ -13,7 +13,7 @@ from helm_rllib.agent.students import agreements_on_the_agent
 from helm_rllib.config.algorithms import R2D2Settings
 from helm_rllib.config.plug_ins import edited_plug_ins, warn_of_edits
 from helm_rllib.config.schema import Experiment
-from helm_rllib.errors import RunError
+from helm_rllib.errors import RunError, UserError
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.rllib.replay_size import entry_bytes, replay_entries
 from helm_rllib.serving.locating import with_saved_students
@@ -73,15 +73,35 @@ def _run(folder: RunFolder, context: RunContext, announce: Announce) -> Iterator
         evaluator = stack.enter_context(contextlib.closing(Evaluator(context)))
         trainer = stack.enter_context(contextlib.closing(Trainer(context, start)))
         if context.spec.experiment.precision.policy == "auto":
-            folder.update_record(policy_precision=(chosen := trainer.policy_precision()))
+            chosen = trainer.policy_precision()
+            _record_precision(folder, chosen, trainer.progress["env_steps"])
             announce(f"the policy trains in {chosen}")
         # Each full collection would otherwise visit every object of torch and Ray.
         gc.freeze()
         stack.callback(gc.unfreeze)
         yield from _loop(folder, trainer, evaluator, context.spec.experiment, logs)
         if context.spec.has_students:
-            agreements = agreements_on_the_agent(context.spec, context.backend(), trainer.checkpoint(), announce)
-            folder.update_record(students=folder.record()["students"] | {"trained_agent": agreements})
+            _check_students(folder, context, trainer.checkpoint(), announce)
+
+
+def _check_students(folder: RunFolder, context: RunContext, trained: Checkpoint, announce: Announce) -> None:
+    """The training is whole by now, so a teacher that is gone or has no room does not fail the run."""
+    try:
+        agreements = agreements_on_the_agent(context.spec, context.backend(), trained, announce)
+    except (UserError, RunError) as error:
+        logging.getLogger("helm_rllib").warning("no student was checked on the trained agent's frames: %s", error)
+        agreements = {}
+    folder.update_record(students=folder.record()["students"] | {"trained_agent": agreements})
+
+
+def _record_precision(folder: RunFolder, chosen: str, env_steps: int) -> None:
+    """A run may be resumed on another kind of processor."""
+    record = folder.record()
+    before = record.get("policy_precision", chosen)
+    if before != chosen and env_steps:
+        edit = {"env_steps": env_steps, "changes": {"policy_precision": [before, chosen]}}
+        folder.update_record(edits=[*record.get("edits", []), edit])
+    folder.update_record(policy_precision=chosen)
 
 
 def _with_evaluation(row: Row, evaluation: Row | None) -> Row:

@@ -11,7 +11,7 @@ from helm_rllib.exploration.transitions import Piece, transitions_of
 
 
 def bonus_of(method, side=20, actions=2, **settings):
-    return build_bonus(METHODS[method](method=method, **settings), Task(side, side, actions, False).spec, 0, {})
+    return build_bonus(METHODS[method](method=method, **settings), Task(side, side, actions, False).spec, 0, {}, {})
 
 
 def single_steps(before, after, actions=None, captions=None):

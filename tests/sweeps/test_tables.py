@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -29,7 +30,9 @@ def test_the_ranking_groups_seeds_and_never_averages_in_a_failure():
         "3 c 9 - 1 finished, 1 failed",
         "- d - - 1 failed",
     ]
-    assert "facebook/dinov2-small" in text
+    assert "facebook/dinov2-small" in text and "agrees poorly" not in text
+    poor = replace(result("a", 0, "finished", 1), has_poor_student=True)
+    assert "In 1 trials, such as name, a student agrees poorly" in ranking_text([poor], "task_return")
 
 
 def test_each_env_of_a_grid_is_a_task_and_its_own_metric_can_rank_it(tmp_path):

@@ -1,5 +1,7 @@
 """`weighting: auto` and `novelty` within training."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ import helm_rllib
 from helm_rllib.envs import inspection
 from helm_rllib.errors import UserError
 from helm_rllib.training.api import agent_spec_of
-from tests.helpers import CUE, SMALL, WALK, tiny
+from tests.helpers import CUE, SMALL, WALK, record_of, tiny
 from tests.training.combinations import experiment_for, parts_without_gradient
 from tests.training.test_bonuses import same
 
@@ -117,6 +119,21 @@ def test_the_patches_statistics_reach_the_policy_and_the_bonus_and_a_restore_kee
         for group in ("policy", "bonus"):
             [whitening] = [x for name, x in checkpoint.group(group).items() if name.endswith(".whitening")]
             assert np.array_equal(whitening, saved.group("statistics")["image_patch_whitening"])
+
+
+def test_the_precision_that_auto_chose_is_true_and_report_says_when_it_differs(models, tmp_path, monkeypatch, cli):
+    monkeypatch.setattr("helm_rllib.agent.policy.has_native_bfloat16", lambda _: True)
+    vectors = helm_rllib.train(tiny(models, env="CartPole-v1", precision__policy="auto"), tmp_path / "vectors")
+    first = helm_rllib.train(tiny(models, precision__policy="auto"), tmp_path / "runs/first")
+    assert [record_of(run)["policy_precision"] for run in (vectors, first)] == ["float32", "bfloat16"]
+
+    monkeypatch.setattr("helm_rllib.agent.policy.has_native_bfloat16", lambda _: False)
+    config = shutil.copytree(first, tmp_path / "runs/moved") / "config.yaml"
+    config.write_text(config.read_text().replace("env_steps: 256", "env_steps: 400"))
+    helm_rllib.resume(config.parent)
+    report = " ".join(cli("report", tmp_path / "runs", "--out", tmp_path / "report").out.split())
+    assert "changed during training, in policy_precision" in report
+    assert "some runs trained in bfloat16 and some in float32" in report
 
 
 def test_each_ablation_of_the_benchmarks_learns_otherwise_than_the_whole(models, trainer_for):

@@ -133,3 +133,12 @@ def test_a_run_warns_of_it_once(models, trainer_for, warnings):
     trainer = trainer_for(tiny(models, "none", "ground_truth_ngu", WALK, exploration__bonus_scale=1000))
     assert [trainer.iterate()["bonus_drowns"] for _ in range(2)] == [1, 1]
     assert [text.startswith("the bonus drowns") for text in warnings] == [True]
+
+
+def test_a_network_from_an_earlier_run_keeps_its_own_whitening(models, ld_run, trainer_for):
+    experiment = experiment_for(models, ld_run, "ppo", "none", "s_ld", exploration__encoder="patch_cnn")
+    saved = trainer_for(experiment).checkpoint()
+    given, bonus = saved.group("from_source_run"), saved.group("bonus")
+    assert any(name.endswith(".whitening") for name in given) and same({name: bonus[name] for name in given}, given)
+    [own] = [array for name, array in bonus.items() if name.endswith(".whitening") and name not in given]
+    assert np.array_equal(own, saved.group("statistics")["image_patch_whitening"])

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import helm_rllib
 from helm_rllib.agent import students
 from helm_rllib.frozen.student import Student
 from helm_rllib.storage.run_folder import RunFolder
+from helm_rllib.training import run as training
 from helm_rllib.training.api import agent_spec_of
 from tests.helpers import record_of, rows_of, tiny
 from tests.toy_envs import Paints
@@ -29,6 +31,15 @@ def weights_of(run):
     return RunFolder(run).newest_checkpoint().group("students")
 
 
+def longer(run, tmp_path):
+    config = shutil.copytree(run, tmp_path / "copy") / "config.yaml"
+    text = (
+        config.read_text().replace("env_steps: 256", "env_steps: 384").replace("every_steps: 256", "every_steps: null")
+    )
+    config.write_text(text.replace("replicas: 1", "replicas: 0"))
+    return config.parent
+
+
 def never_fit(*_):
     pytest.fail("a student was fitted again")
 
@@ -36,8 +47,8 @@ def never_fit(*_):
 @pytest.fixture(scope="module", autouse=True)
 def few_walks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(students, "_FITTED_WALKS", students._FITTED_WALKS[:10])
-        patch.setattr(students, "_AGENT_WALKS", students._AGENT_WALKS[:1])
+        patch.setattr(students, "_FITTED_WALKS", students._FITTED_WALKS[-10:])
+        patch.setattr(students, "_AGENT_WALK", replace(students._AGENT_WALK, least_steps=300))
         yield
 
 
@@ -66,11 +77,7 @@ def test_another_seed_reuses_it(run, models, tmp_path, monkeypatch, capfd):
 
 def test_the_run_holds_its_student_and_every_verb_says_that_it_is_one(run, models, tmp_path, monkeypatch, cli):
     monkeypatch.setattr(students, "_kept_or_fitted", never_fit)
-    copy = shutil.copytree(run, tmp_path / "copy")
-    config = copy / "config.yaml"
-    config.write_text(
-        config.read_text().replace("env_steps: 256", "env_steps: 384").replace("replicas: 1", "replicas: 0")
-    )
+    copy = longer(run, tmp_path)
     helm_rllib.resume(copy)
     assert rows_of(copy)[-1]["env_steps"] >= 384
     np.testing.assert_equal(weights_of(copy), weights_of(run))
@@ -81,6 +88,7 @@ def test_the_run_holds_its_student_and_every_verb_says_that_it_is_one(run, model
     report = cli("report", copy, "--out", tmp_path / "report").out
     assert "a small student of" in report and "agrees poorly" not in report
 
+    config = copy / "config.yaml"
     config.write_text(config.read_text().replace(str(models.encoder), str(models.clip)))
     refusal = cli("evaluate", copy)
     assert refusal.code == 2 and "was not trained with student:" in refusal.err
@@ -99,13 +107,32 @@ def test_the_pool_gives_the_students_own_embeddings_and_no_reply_carries_weights
     np.testing.assert_array_equal(list(embeddings.values()), student(torch.from_numpy(frame[None])))
 
 
-def test_frames_that_random_play_never_showed_get_a_warning_and_a_note(models, tmp_path, warnings, cli):
-    settings = {"exploration__image_encoder": f"student:{models.encoder}", "env__kwargs": {"noisy_after": 160}}
-    experiment = tiny(models, "none", "novelty", PAINTS, env_steps=512, resources__envs_per_runner=1, **settings)
-    run = helm_rllib.train(experiment, tmp_path / "run")
+def test_frames_that_only_the_trained_agent_sees_get_a_warning_and_a_note(models, tmp_path, warnings, cli, monkeypatch):
+    def show_static_from_now_on(*_):
+        monkeypatch.setattr(Paints, "frame", lambda env: env.np_random.integers(256, size=(16, 16, 3), dtype=np.uint8))
+        return check(*_)
+
+    check = training.agreements_on_the_agent
+    monkeypatch.setattr(training, "agreements_on_the_agent", show_static_from_now_on)
+    run = helm_rllib.train(everywhere(models), tmp_path / "run")
     [warning] = [text for text in warnings if "agrees poorly" in text]
     assert "the trained agent's episodes" in warning
     assert "a student agrees poorly" in cli("report", run, "--out", tmp_path / "report").out
+
+
+def test_another_teacher_under_the_old_name_is_not_compared_with_and_fails_no_run(run, tmp_path, warnings, monkeypatch):
+    monkeypatch.setattr(students, "_teacher_fingerprint", lambda *_: 1.0)
+    helm_rllib.resume(copy := longer(run, tmp_path))
+    assert (record_of(copy)["status"], record_of(copy)["students"]["trained_agent"]) == ("finished", {})
+    assert any("no longer has the weights that its student was fitted to" in text for text in warnings)
+
+
+def test_the_walks_reach_the_end_of_a_long_episode(models):
+    spec = agent_spec_of(tiny(models, env=PAINTS, env__kwargs={"length": 3000}))
+    for walk in (students._FITTED_WALKS[-1], students._UNSEEN_LONG_WALK, students._AGENT_WALK):
+        frames = list(students._distinct_frames(spec, [walk], students._holding(spec)))
+        hundreds = [frame[0, 0, 0] for frame in frames]
+        assert len(frames) <= walk.frames and min(hundreds) < 2 and max(hundreds) >= 28
 
 
 def test_an_edit_of_the_envs_code_is_not_served_the_old_student(run, models, tmp_path, monkeypatch):

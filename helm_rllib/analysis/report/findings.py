@@ -203,6 +203,10 @@ def _run_notes(rows: Sequence[Row], scoring: Scoring) -> list[str]:
             notes.append(f"The end of the metrics.jsonl of {cell(run.name)} is lost, so its curve ends early.")
     if any(distinct(run.record.get("packages") for run in row.runs) > 1 for row in rows):
         notes.append("Some runs of one group were trained with different package versions; see their run.json.")
+    if len({run.record.get("policy_precision") for run in runs} - {None}) > 1:
+        notes.append(
+            "Under precision.policy auto, some runs trained in bfloat16 and some in float32; see their run.json."
+        )
     for name in sorted({name for run in runs for name in run.plug_ins}):
         if distinct(run.plug_ins[name] for run in runs if name in run.plug_ins) > 1:
             notes.append(f"The source of {cell(name)} differs between the runs; see their run.json.")

@@ -15,7 +15,7 @@ from helm_rllib.config.values import canonical
 from helm_rllib.errors import UserError
 from helm_rllib.storage.checkpoints import list_checkpoints, steps_of
 from helm_rllib.storage.provenance import ONLY_LOGGED, changes, is_current, settings_of
-from helm_rllib.storage.run_folder import POOR_AGREEMENT, RunFolder, parse_record, revisions_in
+from helm_rllib.storage.run_folder import RunFolder, has_poor_student, parse_record, revisions_in
 
 _COLUMNS = ("env_steps", "seconds", "episodes", "bonus_drowns", *METRICS)
 _SIGNS_OF_A_RUN = {"run.json", "metrics.jsonl"}
@@ -113,8 +113,7 @@ def _read(path: Path, experiments: dict[bytes, Experiment]) -> Run:
         run.edited = sorted({key for edit in record.get("edits", []) for key in edit["changes"]} - {*ONLY_LOGGED})
         run.edited_since = sorted(changes(record.get("settings", {}), settings).keys() - {"env_steps", *ONLY_LOGGED})
         run.revisions = revisions_in(record)
-        agreements = (each for by_title in record.get("students", {}).values() for each in by_title.values())
-        run.has_poor_student = any(each and each["rank_correlation"] < POOR_AGREEMENT for each in agreements)
+        run.has_poor_student = has_poor_student(record)
         run.plug_ins = {name: each["sha256"] for name, each in record.get("plug_ins", {}).items()}
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(str(error) if isinstance(error, UserError) else f"a file is damaged ({error!r})") from None

@@ -35,7 +35,7 @@ def spinner(_: City) -> Iterator[str]:
 def walker(world: City) -> Iterator[str]:
     """From crossing to crossing, along the middle of the street that it has walked least. It ignores the captions."""
     generator = np.random.default_rng(world.np_random_seed)
-    walked: Counter[frozenset[tuple[int, int]]] = Counter()
+    walked: Counter[frozenset[tuple[int, ...]]] = Counter()
     crossings = list(itertools.product(range(world.BLOCKS + 1), repeat=2))
     target = min(crossings, key=lambda each: math.dist(_place(each), (world.x, world.z)))
     while True:
@@ -49,7 +49,7 @@ def walker(world: City) -> Iterator[str]:
         walked[frozenset((here, target))] += 1
 
 
-def _place(crossing: tuple[int, int]) -> list[float]:
+def _place(crossing: tuple[int, ...]) -> list[float]:
     return [STREET / 2 + _APART * number for number in crossing]
 
 

@@ -90,7 +90,9 @@ def fit_student(frames: Tensor, embeddings: Tensor, progress: Callable[[range], 
                 nn.functional.mse_loss(student.standard_components(frames[batch]), targets[batch] / scale).backward()
                 optimiser.step()
             schedule.step()
-    student.scale, student.centre, student.basis = scale, centre, basis
+    student.scale.copy_(scale)
+    student.centre.copy_(centre)
+    student.basis.copy_(basis)
     return student.eval().requires_grad_(False)
 
 

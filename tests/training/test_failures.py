@@ -218,7 +218,7 @@ def test_an_iteration_with_one_episode_counts_it(models, trainer_for):
 def test_a_restore_gives_the_learner_and_every_runner_the_saved_state(models, trained, trainer_for):
     saved = newest_checkpoint(trained / "checkpoints")
     trainer = trainer_for(tiny(models, "helm_v2", "lse_ngu", resources__env_runners=1), saved)
-    np.testing.assert_equal(trainer.checkpoint().groups, {**saved.groups, "from_source_run": {}})
+    np.testing.assert_equal(trainer.checkpoint().groups, {**saved.groups, "from_source_run": {}, "students": {}})
     expected = {
         f"{group}.{name}": array
         for group in ("policy", "bonus", "normaliser", "returns")

@@ -26,6 +26,7 @@ from helm_rllib.frozen.sources import locate
 from helm_rllib.tables import table
 
 _APART = BLOCK + STREET
+_SLACK = 0.7  # of a turn; with half of one, the walker would turn to and fro at every other step
 
 
 def spinner(_: City) -> Iterator[str]:
@@ -41,7 +42,9 @@ def walker(world: City) -> Iterator[str]:
     while True:
         x, z = _place(target)
         while math.dist((x, z), (world.x, world.z)) > world.STRIDE:
-            yield from turn(world, math.atan2(world.z - z, x - world.x))
+            heading = math.atan2(world.z - z, x - world.x)
+            if abs(math.remainder(heading - world.heading, math.tau)) > _SLACK * world.TURN:
+                yield from turn(world, heading)
             yield "move_forward"
         here = target
         neighbours = [each for each in crossings if math.dist(each, here) == 1]

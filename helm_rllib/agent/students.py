@@ -57,6 +57,7 @@ _UNSEEN_SHORT_WALKS = [_Walk(number, 160, 160, 30) for number in range(100, 110)
 _UNSEEN_LONG_WALK = _Walk(110, 160, _WHOLE_EPISODE, 100)
 _AGENT_WALK = _Walk(111, 2000, _WHOLE_EPISODE, 400)
 _LONGEST_HOLD = 7
+_LINES = 10  # of progress, for each stage
 _AT_ONCE = 40  # frames in a request to the teacher
 
 Announce = Callable[[str], object]
@@ -126,7 +127,7 @@ def _kept_or_fitted(spec: AgentSpec, model: ModelSpec, backend: Backend, announc
 
 
 def _fitted(spec: AgentSpec, model: ModelSpec, backend: Backend, announce: Announce) -> Student:
-    seen = _distinct_frames(spec, _bar(_FITTED_WALKS, "labelling frames"), _holding(spec))
+    seen = _distinct_frames(spec, _with_progress(_FITTED_WALKS, "labelling the walks", announce), _holding(spec))
     frames, embeddings = _labelled(spec, model.teacher, backend, seen)
     if (embeddings == embeddings[0]).all():
         raise UserError(
@@ -134,7 +135,7 @@ def _fitted(spec: AgentSpec, model: ModelSpec, backend: Backend, announce: Annou
             "name that model itself"
         )
     announce(f"{model.name}: {len(frames):,} distinct frames are labelled")
-    return fit_student(frames, embeddings, lambda updates: _bar(updates, "fitting the student"))
+    return fit_student(frames, embeddings, lambda updates: _with_progress(updates, "fitting the student", announce))
 
 
 def _store() -> Path:
@@ -144,8 +145,15 @@ def _store() -> Path:
         raise UserError(f"students cannot be kept ({error}); set HF_ASSETS_CACHE to a folder of yours") from None
 
 
-def _bar(items: Sequence[_Item], title: str) -> Iterable[_Item]:
-    return track(items, title, transient=True, disable=not sys.stdout.isatty())
+def _with_progress(items: Sequence[_Item], title: str, announce: Announce) -> Iterator[_Item]:
+    """A bar on a terminal, and plain lines in a pipe."""
+    if sys.stdout.isatty():
+        yield from track(items, title, transient=True)
+        return
+    for done, item in enumerate(items, start=1):
+        yield item
+        if done * _LINES // len(items) > (done - 1) * _LINES // len(items):
+            announce(f"{title}: {done / len(items):.0%}")
 
 
 def _holding(spec: AgentSpec) -> _Act:

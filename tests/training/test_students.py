@@ -162,3 +162,11 @@ def test_a_teachers_folder_is_anchored_as_any_models_is(models, monkeypatch):
     monkeypatch.chdir(folder.parent)
     experiment = helm_rllib.load_experiment("explore", {"exploration.image_encoder": f"student:./{folder.name}"})
     assert experiment.exploration.image_encoder == f"student:{folder.resolve()}"
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_progress_shows_as_a_bar_or_as_ten_lines(is_terminal, monkeypatch):
+    lines = []
+    monkeypatch.setattr("sys.stdout.isatty", lambda: is_terminal)
+    assert list(students._with_progress(range(200), "work", lines.append)) == list(range(200))
+    assert lines == ([] if is_terminal else [f"work: {percent}%" for percent in range(10, 101, 10)])

@@ -11,7 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 Columnar = Mapping[str, np.ndarray]
-_SEQUENCE = np.dtype([("first", np.int64), ("burn_in", np.int64), ("length", np.int64), ("priority", np.float64)])
+_SEQUENCE = np.dtype(
+    [("first", np.int64), ("burn_in", np.int64), ("length", np.int64), ("priority", np.float64), ("stamp", np.int64)]
+)
 _MIN_PRIORITY = 1e-6
 
 
@@ -41,11 +43,13 @@ class SequenceReplay:
         self._capacity, self._length, self._stride, self._burn_in = capacity, length, stride, burn_in
         self._inputs: dict[str, np.ndarray] = {}
         self._steps: dict[str, np.ndarray] = {}
-        self._next = np.zeros(capacity, np.int64)
+        self._next = np.zeros(capacity, np.int64)  # by their number among all entries ever
         self._open: dict[str, _OpenEpisode] = {}
         self._sequences = np.zeros(0, _SEQUENCE)
-        self._new: list[tuple[int, int, int, float]] = []
+        self._new: list[tuple[int, int, int, float, int]] = []
+        self._oldest_restored = 0
         self.entries = self.steps = 0  # ever added
+        self.env_steps = 0  # of the run, with which new sequences are stamped
 
     def __len__(self) -> int:
         """How many sequences can be drawn."""
@@ -66,7 +70,7 @@ class SequenceReplay:
             record.entries.extend(self._write({name: x[:1] for name, x in inputs.items()}).tolist())
         numbers = self._write({name: x[1:] for name, x in inputs.items()})
         before = np.append(record.entries[-1], numbers[:-1]) % self._capacity
-        self._next[before] = numbers % self._capacity
+        self._next[before] = numbers
         self._store(self._steps, steps, before)
         self.steps += count
         for number in numbers.tolist():
@@ -88,7 +92,8 @@ class SequenceReplay:
         burn_ins, lengths, lead = chosen["burn_in"], chosen["length"], int(chosen["burn_in"].max())
         places = [chosen["first"] % self._capacity]
         for column in range(1 - lead, int(lengths.max()) + 1):
-            places.append(np.where((column > -burn_ins) & (column <= lengths), self._next[places[-1]], places[-1]))
+            following = self._next[places[-1]] % self._capacity
+            places.append(np.where((column > -burn_ins) & (column <= lengths), following, places[-1]))
         earlier, trained = np.split(np.stack(places, axis=1), [lead], axis=1)
         return Sample(
             rows,
@@ -104,10 +109,42 @@ class SequenceReplay:
         """For the last sample, before anything more is added."""
         self._sequences["priority"][rows] = np.maximum(priorities, _MIN_PRIORITY)
 
+    def contents(self, env_steps: int) -> dict[str, np.ndarray]:
+        """All but the entries, without the sequences that came after `env_steps`. `held` is the entries' range."""
+        sequences = self._settled()
+        return {
+            "sequences": sequences[sequences["stamp"] <= env_steps],
+            "held": np.array([max(self._oldest_restored, self.entries - self._capacity), self.entries]),
+            "steps": np.array(self.steps),
+        }
+
+    def piece(self, start: int, stop: int) -> dict[str, np.ndarray]:
+        """A copy of the entries with these numbers."""
+        numbers = np.arange(start, stop)
+        rings = {"next": self._next}
+        rings |= {f"inputs/{name}": ring for name, ring in self._inputs.items()}
+        rings |= {f"steps/{name}": ring for name, ring in self._steps.items()}
+        return {"numbers": numbers} | {name: ring[numbers % self._capacity] for name, ring in rings.items()}
+
+    def restore(self, contents: Columnar, env_steps: int) -> None:
+        """Into an empty replay of any capacity. Then give it each piece."""
+        sequences = contents["sequences"]
+        self._sequences = sequences[sequences["stamp"] <= env_steps]
+        self._oldest_restored, self.entries = contents["held"].tolist()
+        self.steps = int(contents["steps"])
+
+    def restore_piece(self, piece: Columnar) -> None:
+        fits = piece["numbers"] >= self.entries - self._capacity
+        places = piece["numbers"][fits] % self._capacity
+        self._next[places] = piece["next"][fits]
+        for prefix, rings in (("inputs/", self._inputs), ("steps/", self._steps)):
+            columns = {name.removeprefix(prefix): x[fits] for name, x in piece.items() if name.startswith(prefix)}
+            self._store(rings, columns, places)
+
     def _write(self, inputs: Columnar) -> np.ndarray:
         numbers = self.entries + np.arange(len(next(iter(inputs.values()))))
+        self.entries += len(numbers)  # first, so that an interrupted write has already retired what it overwrites
         self._store(self._inputs, inputs, numbers % self._capacity)
-        self.entries += len(numbers)
         return numbers
 
     def _store(self, rings: dict[str, np.ndarray], columns: Columnar, places: np.ndarray) -> None:
@@ -118,7 +155,7 @@ class SequenceReplay:
 
     def _close_sequence(self, record: _OpenEpisode) -> None:
         length, burn_in = record.steps - record.next_start, min(self._burn_in, record.next_start)
-        self._new.append((record.entries[-1 - length - burn_in], burn_in, length, 0.0))
+        self._new.append((record.entries[-1 - length - burn_in], burn_in, length, 0.0, self.env_steps))
         record.covered, record.next_start = record.steps, record.next_start + self._stride
 
     def _settled(self) -> np.ndarray:

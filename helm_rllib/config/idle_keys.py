@@ -35,6 +35,8 @@ def _idle_keys(experiment: Experiment) -> list[str]:
     keys = [f"{name}.{key}" for name in ("memory", "exploration") for key in getattr(experiment, name).idle_keys()]
     if isinstance(experiment.algorithm, R2D2Settings) and not isinstance(experiment.memory, CoreSettings):
         keys.append("algorithm.burn_in")
+    if not isinstance(experiment.algorithm, R2D2Settings):
+        keys.append("checkpoints.replay_every_seconds")
     if not experiment.policy.image_encoder:
         keys.append("policy.image_size")
     if not experiment.evaluation.every_steps:

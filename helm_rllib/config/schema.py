@@ -130,6 +130,8 @@ class CheckpointsSettings(Section):
     """Between checkpoints. The end of a run has one too."""
     keep: Annotated[Count, Field(ge=2)] = 3
     """How many of the newest stay."""
+    replay_every_seconds: NonNegative | None = None
+    """Set it to keep R2D2's replay for `resume`: it is saved this often, and whenever the run ends or is stopped."""
 
 
 class EvaluationSettings(Section):

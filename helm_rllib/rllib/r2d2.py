@@ -67,6 +67,7 @@ class R2D2Learner(AgentLearner):
 
     def batches(self, episodes: Episodes, rewards: Rewards) -> Iterator[Batch]:
         settings = self._settings
+        self.replay.env_steps = self.env_steps
         self._remember(episodes, rewards)
         if self.agent.policy.bonus_actor:
             self.agent.policy.bonus_weight.fill_(rewards.scale)

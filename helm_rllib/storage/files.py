@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from helm_rllib.errors import RunError
 
@@ -36,11 +37,18 @@ def writing(path: Path | str, advice: str = _RESUME) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: bytes | str, advice: str = _RESUME) -> None:
+    with replacing(path, advice) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, advice: str = _RESUME) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole."""
     partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
     with writing(path, advice):
         try:
             with partial.open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)

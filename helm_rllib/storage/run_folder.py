@@ -128,6 +128,7 @@ class RunFolder:
             raise UserError("a run must be a folder, not a URI; only a sweep mirrors to one, so copy its trial here")
         self.path = lasting_path(path)
         self.checkpoints = self.path / "checkpoints"
+        self.replay = self.checkpoints / "replay.npz"
         self.ray = self.path / "ray"
         self._metrics, self._evaluation = self.path / "metrics.jsonl", self.path / "evaluation.json"
         self._evaluations = self.path / "evaluations.jsonl"

@@ -21,6 +21,8 @@ from helm_rllib.storage.checkpoints import FORMAT_VERSION, Checkpoint, save_chec
 from helm_rllib.storage.provenance import changes, settings_of
 from helm_rllib.storage.run_folder import Row, RunFolder, package_versions
 from helm_rllib.training.evaluator import Evaluator, shares_the_pool
+from helm_rllib.training.hung_envs import watching_for_a_hung_env
+from helm_rllib.training.kept_replay import KeptReplay
 from helm_rllib.training.logs.tensorboard import Events
 from helm_rllib.training.logs.wandb_log import wandb_log
 from helm_rllib.training.trainer import Trainer
@@ -76,10 +78,12 @@ def _run(folder: RunFolder, context: RunContext, announce: Announce) -> Iterator
             chosen = trainer.policy_precision()
             _record_precision(folder, chosen, trainer.progress["env_steps"])
             announce(f"the policy trains in {chosen}")
+        replay = KeptReplay(folder.replay, trainer, context.spec)
+        replay.restore(announce)
         # Each full collection would otherwise visit every object of torch and Ray.
         gc.freeze()
         stack.callback(gc.unfreeze)
-        yield from _loop(folder, trainer, evaluator, context.spec.experiment, logs)
+        yield from _loop(folder, trainer, replay, evaluator, context.spec.experiment, logs)
         if context.spec.has_students:
             _check_students(folder, context, trainer.checkpoint(), announce)
 
@@ -144,8 +148,6 @@ def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, a
         entries = replay_entries(spec.experiment, settings)
         size = entries * entry_bytes(spec.policy)
         announce(f"replay: up to {entries:,} observations and {size / 1e9:.3g} GB per learner")
-        if start and start.progress["env_steps"]:
-            announce(f"the replay is not saved; learning goes on once it has {settings.learning_starts:,} new steps")
     if start:
         spec.require_same_models(folder.record()["models"])
         _record_edits(folder, spec, start.progress["env_steps"])
@@ -169,17 +171,31 @@ def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, a
 
 
 def _loop(
-    folder: RunFolder, trainer: Trainer, evaluator: Evaluator, experiment: Experiment, logs: list[Callable[[Row], None]]
+    folder: RunFolder,
+    trainer: Trainer,
+    replay: KeptReplay,
+    evaluator: Evaluator,
+    experiment: Experiment,
+    logs: list[Callable[[Row], None]],
 ) -> Iterator[Row]:
     """A snapshot of each whole iteration stays in memory, so an interruption saves at once, wherever it strikes."""
     snapshot = trainer.checkpoint()
-    save_checkpoint(folder.checkpoints, snapshot, experiment.checkpoints.keep)
-    saved, saved_at = snapshot, time.monotonic()
+    saved, saved_at = None, 0.0
+
+    def save() -> None:
+        nonlocal saved, saved_at
+        if saved is not snapshot:
+            save_checkpoint(folder.checkpoints, snapshot, experiment.checkpoints.keep)
+            saved, saved_at = snapshot, time.monotonic()
+
+    save()
     try:
         while trainer.progress["env_steps"] < experiment.env_steps:
-            row = trainer.iterate()
-            newer = trainer.checkpoint()
-            if evaluation := evaluator.if_due(snapshot.progress["env_steps"], newer):
+            with watching_for_a_hung_env(save):
+                row = trainer.iterate()
+                newer = trainer.checkpoint()
+                evaluation = evaluator.if_due(snapshot.progress["env_steps"], newer)
+            if evaluation:
                 folder.append_evaluation(evaluation)
             folder.append_row(row)
             row = _with_evaluation(row, evaluation)
@@ -187,10 +203,11 @@ def _loop(
                 log(row)
             snapshot = newer  # only now, so that the log never lacks the row of a checkpoint
             is_last = row["env_steps"] >= experiment.env_steps  # saved here, so that an interruption saves it again
-            if is_last or time.monotonic() - saved_at >= experiment.checkpoints.every_seconds:
-                save_checkpoint(folder.checkpoints, snapshot, experiment.checkpoints.keep)
-                saved, saved_at = snapshot, time.monotonic()
+            if is_last or replay.is_due or time.monotonic() - saved_at >= experiment.checkpoints.every_seconds:
+                save()
+            if is_last or replay.is_due:
+                replay.save(row["env_steps"])
             yield row
     finally:
-        if saved is not snapshot:
-            save_checkpoint(folder.checkpoints, snapshot, experiment.checkpoints.keep)
+        save()
+        replay.save_if_possible(snapshot.progress["env_steps"])

@@ -109,13 +109,13 @@ class Trainer:
         return row
 
     def checkpoint(self) -> Checkpoint:
-        [groups] = self._on_learners(lambda learner: learner.export_arrays(), only=[0])
+        [groups] = self.on_learners(lambda learner: learner.export_arrays(), only=[0])
         spec = self._context.spec
         fixed = {"statistics": spec.statistics, "from_source_run": spec.from_source_run}
         return Checkpoint({**groups, **fixed, "students": student_arrays(spec.models)}, self.progress)
 
     def policy_precision(self) -> str:
-        [name] = self._on_learners(lambda learner: learner.agent.policy.precision_on(learner.device), only=[0])
+        [name] = self.on_learners(lambda learner: learner.agent.policy.precision_on(learner.device), only=[0])
         return str(name)
 
     def close(self) -> None:
@@ -125,7 +125,7 @@ class Trainer:
         self.algorithm.kill_remote_runners()
         self.algorithm.stop()
 
-    def _on_learners(self, work: Any, only: list[int] | None = None) -> list[Any]:
+    def on_learners(self, work: Any, only: list[int] | None = None) -> list[Any]:
         results = list(self.algorithm.learner_group.foreach_learner(work, remote_actor_ids=only))
         if not results or not all(result.ok for result in results):
             raise RunError(f"a learner failed: {[result.get() for result in results if not result.ok]}")
@@ -133,7 +133,7 @@ class Trainer:
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         algorithm, self.progress = self.algorithm, checkpoint.progress
-        self._on_learners(lambda learner: learner.import_arrays(checkpoint.groups))
+        self.on_learners(lambda learner: learner.import_arrays(checkpoint.groups))
         counter = MetricsLogger(root=False)  # as a runner would report it; RLlib's own schedules read this count
         counter.log_value(
             NUM_ENV_STEPS_SAMPLED_LIFETIME, self.progress["env_steps"], reduce="lifetime_sum", with_throughput=True

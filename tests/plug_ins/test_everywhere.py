@@ -123,7 +123,7 @@ def test_remote_runners_and_learners_find_it_and_share_its_state(project, traine
     remote = {"env_runners": 1, "learners": 2, "cpus_per_runner": 0.25, "cpus_per_learner": 0.25}
     trainer = trainer_for(helm_rllib.load_experiment(project / "e.yaml", {"resources": remote}))
     check_a_gradient_step(trainer, CURIOSITY)
-    first, second = trainer._on_learners(lambda learner: learner.export_arrays())
+    first, second = trainer.on_learners(lambda learner: learner.export_arrays())
     assert all(same(first[group], second[group]) for group in first)
     group = trainer.algorithm.env_runner_group
     [state] = group.foreach_env_runner(lambda runner: runner.module.bonus.state_dict(), local_env_runner=False)

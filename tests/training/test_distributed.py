@@ -60,7 +60,7 @@ def test_learners_and_runners_share_one_state_from_a_restore_on(
     assert not same(history[-1], start.group("bonus"))
     assert all(any(same(state, as_sent(recent)) for recent in history) for state in on_runners())  # off policy they lag
 
-    exported = trainer._on_learners(lambda learner: learner.export_arrays())
+    exported = trainer.on_learners(lambda learner: learner.export_arrays())
     assert len(exported) == max(1, learners)
     assert all(same(each[group], exported[0][group]) for each in exported for group in each)
     assert exported[0]["optimiser"]["actor.0.weight/step"] == row["learner_updates"]
@@ -68,7 +68,7 @@ def test_learners_and_runners_share_one_state_from_a_restore_on(
         assert row["policy_lag"] > 1e-4  # the runners sampled during the update
     assert all(address.is_loopback for address in addresses_in_use(psutil.Process().children(recursive=True)))
     if learners > 1:  # the other learner is left waiting for this one
-        trainer._on_learners(lambda learner: setattr(learner, "batches", lambda *_: 1 / 0), only=[1])
+        trainer.on_learners(lambda learner: setattr(learner, "batches", lambda *_: 1 / 0), only=[1])
         with pytest.raises(ZeroDivisionError):
             trainer.iterate()
 
@@ -112,4 +112,4 @@ with ray_session():
 def test_a_learner_on_a_gpu(models, trainer_for, choice):
     trainer = trainer_for(tiny(models, *choice[1:], WALK, choice[0], resources__gpus_per_learner=1))
     assert np.isfinite(trainer.iterate()["value_loss"])
-    assert trainer._on_learners(lambda learner: next(learner.agent.parameters()).is_cuda) == [True]
+    assert trainer.on_learners(lambda learner: next(learner.agent.parameters()).is_cuda) == [True]

@@ -83,3 +83,39 @@ def test_adding_touches_no_more_memory_late_in_an_episode_than_early():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert max(peaks[-10:]) < 1.5 * max(peaks[5:15])
+
+
+def copy_of(replay, capacity, env_steps):
+    contents, copy = replay.contents(env_steps), SequenceReplay(capacity, 5, 3, 2)
+    copy.restore(contents, env_steps)
+    oldest, end = contents["held"].tolist()
+    for start in range(oldest, end, 7):
+        copy.restore_piece(replay.piece(start, min(end, start + 7)))
+    return copy
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("capacity", [30, 60, 500])
+def test_a_copy_of_any_capacity_has_the_sequences_that_fit_and_goes_on(seed, capacity):
+    generator, replay = np.random.default_rng(seed), SequenceReplay(60, 5, 3, 2)
+    for episode in range(20):
+        add(replay, episode, 0, int(generator.integers(1, 12)), True)
+    replay.set_priorities(np.arange(len(replay)), generator.random(len(replay)))
+    copy = copy_of(replay, capacity, 0)
+    if capacity < 60:
+        assert set() < sequences(copy) < sequences(replay)
+    else:
+        assert sequences(copy) == sequences(replay) == sequences(copy_of(copy, 60, 0))
+        drawn = [each.sample(9, 1, 1, np.random.default_rng(0)).weights for each in (copy, replay)]
+        assert np.array_equal(*drawn)
+    add(copy, 99, 0, 5, True)
+    assert ((), tuple(range(99_000, 99_006))) in sequences(copy)
+    assert all((np.diff(earlier + trained) == 1).all() for earlier, trained in sequences(copy))
+
+
+def test_a_copy_lacks_the_steps_that_its_checkpoint_does_not_count():
+    replay = SequenceReplay(60, 5, 3, 2)
+    for episode in (1, 2):
+        replay.env_steps = 100 * episode
+        add(replay, episode, 0, 2, True)
+    assert sequences(copy_of(replay, 60, 100)) == {((), (1000, 1001, 1002))}

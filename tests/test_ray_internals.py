@@ -33,12 +33,14 @@ USED_BY = {
     "_start_time": "ray.rllib.env.single_agent_episode:SingleAgentEpisode.get_duration_s",
     "_last_step_time": "ray.rllib.env.single_agent_episode:SingleAgentEpisode.get_duration_s",
     "_ray_params": "ray._private.node:Node",
+    "_get_docker_cpus": "ray._private.utils:get_num_cpus",
     "_temp_dir": "ray._private.worker:init",
 }
 IN_PRIVATE_MODULES = [
     "ray._common.utils:get_system_memory",
     "ray._private.ray_constants:ENABLE_RAY_CLUSTER",
     "ray._private.node:Node.start_api_server",
+    "ray._private.utils:_get_docker_cpus",
     "ray._private.utils:write_ray_address",
     "ray._private.worker:global_worker",
     "ray._private.worker:print_to_stdstream",

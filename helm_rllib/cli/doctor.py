@@ -38,10 +38,10 @@ def _packages() -> str:
 
 
 def _machine() -> str:
-    from helm_rllib.cores import usable_cpus
+    from helm_rllib.launch.ray_internals import node_cpus
 
     memory, disk = psutil.virtual_memory().available / 1e9, shutil.disk_usage(".").free / 1e9
-    summary = f"{usable_cpus()} CPUs, {memory:.1f} GB of free memory, {disk:.1f} GB of free disk"
+    summary = f"{node_cpus()} CPUs, {memory:.1f} GB of free memory, {disk:.1f} GB of free disk"
     if memory < 3 or disk < 1:
         raise RuntimeError(f"{summary}, and quickstart needs about 3 and 1")
     return summary

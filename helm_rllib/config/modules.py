@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from helm_rllib.errors import UserError, describe_failure
+from helm_rllib.uploads import within_upload
 
 # The newest first.
 _OF_RUNS: list[str] = []
@@ -74,9 +75,14 @@ def module_folder(name: str) -> str | None:
 
 
 def moved_with(run: Path, path: Path) -> Path:
-    """`path`, or if it is gone, the longest end of it that lies in a folder above `run`: its project was renamed."""
+    """`path`, or if it is gone, the longest end of it that lies in a folder above `run`: its project was renamed.
+
+    What a job had uploaded is looked for in the current folder first, which is the project or its new upload.
+    """
     if os.path.exists(path):
         return path
+    if (place := within_upload(path)) and os.path.exists(place):
+        return Path(place).absolute()
     ends = (Path(*path.parts[start:]) for start in range(1, len(path.parts)))
     return next((above / end for end in ends for above in run.resolve().parents if os.path.exists(above / end)), path)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from helm_rllib.errors import UserError
+from helm_rllib.uploads import within_upload
 
 RANDOM_PREFIX = "random:"
 STUDENT_PREFIX = "student:"
@@ -118,9 +119,9 @@ class Source:
 
     @property
     def vocabulary_names(self) -> tuple[str, ...]:
-        """transformers itself read Transformer-XL's `vocab.bin`, so that layout is the surer one."""
+        """transformers read Transformer-XL's `vocab.bin` from the hub, and saved it as `vocab.pkl`."""
         return (
-            ("vocab.bin", "vocab.json")
+            ("vocab.bin", "vocab.json", "vocab.pkl")
             if self.model_type == "transfo-xl"
             else ("tokenizer.json", "vocab.json", "vocab.txt")
         )
@@ -162,6 +163,10 @@ def locate(name: str, revision: str | None = None, use: Use = "image") -> Source
         return Source(name, Path(plain))
     if (meant := _spelt_our_way(plain)) != plain:
         raise UserError(f"the model {name} goes by another name here; write {name.removesuffix(plain)}{meant}")
+    if place := within_upload(plain):
+        raise UserError(
+            f"the model {place} was uploaded with a job that has ended; run this in the folder that holds it"
+        )
     if plain.startswith(("/", ".", "~")) or plain.count("/") > 1:
         raise cannot_load(name, "there is no such folder")
     return _Download(Source(name, None), plain, revision).run(use)

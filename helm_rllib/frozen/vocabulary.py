@@ -1,6 +1,8 @@
 """The whole words in a model's vocabulary, whatever its tokenizer."""
 
+import pickle
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 
@@ -10,8 +12,23 @@ _WORD_STARTS = ("Ġ", "▁")  # of byte-level BPE, and of SentencePiece
 _WORD_END = "</w>"  # CLIP's
 
 
+class _Inert(dict[Any, Any]):
+    """Stands for each class and function that a pickle names, and takes whatever it is given."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__()
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+class _PlainData(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        return _Inert
+
+
 def read_vocabulary(source: Source) -> dict[str, int]:
-    """Token -> id. `vocab.bin` is Transformer-XL's, and is read without running its pickle."""
+    """Token -> id. `vocab.bin` and `vocab.pkl` are Transformer-XL's, and are read without running their pickles."""
     path = next(filter(None, map(source.file, source.vocabulary_names)), None)
     if path is None:
         raise ValueError(f"it has none of {', '.join(source.vocabulary_names)}, which name its tokens")
@@ -26,8 +43,13 @@ def read_vocabulary(source: Source) -> dict[str, int]:
         return vocabulary
     if path.name == "vocab.txt":
         tokens = path.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+    elif path.name == "vocab.pkl":
+        with path.open("rb") as file:
+            tokens = _PlainData(file).load()["idx2sym"]
     else:
         tokens = torch.load(path, map_location="cpu", weights_only=True)["idx2sym"]
+    if not isinstance(tokens, list):
+        raise ValueError(f"its {path.name} holds no list of tokens")
     return {token: number for number, token in enumerate(tokens)}
 
 

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import json
 import logging
+import math
 import os
 import shutil
 import socket
@@ -16,14 +17,16 @@ from unittest import mock
 
 import psutil
 import ray
+import torch
 
 from helm_rllib.config.modules import module_path
 from helm_rllib.config.schema import Experiment, plug_ins_of
-from helm_rllib.cores import usable_cpus
+from helm_rllib.cores import torch_threads, usable_cpus
 from helm_rllib.errors import UserError
 from helm_rllib.launch import reaper
+from helm_rllib.launch.demands import total, trial_demands
 from helm_rllib.launch.process import children_deaf_to_sigterm, interrupt_once, noise_to
-from helm_rllib.launch.ray_internals import init_quietly, loopback_only, shut_down_at_once
+from helm_rllib.launch.ray_internals import init_quietly, loopback_only, node_cpus, shut_down_at_once
 
 _LOCAL_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, on Linux too: the node's address is 127.0.0.1
@@ -35,28 +38,39 @@ _MAX_TEMP_PATH = 20  # Ray adds about 85 characters, and a socket's path may hav
 
 
 @contextlib.contextmanager
-def ray_session(logs: Path | None = None, modules: Sequence[Path] = ()) -> Iterator[None]:
+def ray_session(logs: Path | None = None, experiments: Sequence[Experiment] = ()) -> Iterator[None]:
     """Use the Ray that is running in this process, or the one at RAY_ADDRESS, or else a new local one.
 
-    A local Ray's logs are copied to `logs` at the end. `modules` are sent to the nodes of a cluster.
+    A local Ray's logs are copied to `logs` at the end. The experiments' own modules are sent to a cluster's nodes.
     """
     if ray.is_initialized():
         yield
     elif (address := os.environ.get("RAY_ADDRESS", "local")) not in ("", "local"):
-        with _joined(address, modules):
+        with _joined(address, _own_modules(experiments)):
             yield
     else:
-        with local_ray(logs):
+        with local_ray(logs, experiments=experiments):
             yield
 
 
 @contextlib.contextmanager
-def training_session(logs: Path, experiments: Iterable[Experiment]) -> Iterator[None]:
+def training_session(logs: Path, experiments: Sequence[Experiment]) -> Iterator[None]:
     """A Ray session whose noise goes to the folder `logs`, and in which a stop signal interrupts once."""
-    modules = _own_modules(experiments)
     # The handlers are set twice, since ray.init takes SIGTERM for itself.
-    with noise_to(logs / "driver.log"), interrupt_once(), ray_session(logs / "logs", modules), interrupt_once():
+    with (
+        torch_threads(min(torch.get_num_threads(), node_cpus())),  # torch counts the host's cores
+        noise_to(logs / "driver.log"),
+        interrupt_once(),
+        ray_session(logs / "logs", experiments),
+        interrupt_once(),
+    ):
         yield
+
+
+def local_cpus(experiments: Sequence[Experiment]) -> int:
+    """A container's quota bounds how many trials run at once. It only slows one that is larger, so it refuses none."""
+    largest = max((total(trial_demands(each)).get("CPU", 0) for each in experiments), default=0)
+    return min(usable_cpus(), max(node_cpus(), math.ceil(largest)))
 
 
 def _own_modules(experiments: Iterable[Experiment]) -> list[Path]:
@@ -67,7 +81,7 @@ def _own_modules(experiments: Iterable[Experiment]) -> list[Path]:
 def keep_ray_session(experiment: Experiment) -> None:
     """`ray_session` until the process ends."""
     stack = contextlib.ExitStack()
-    stack.enter_context(ray_session(modules=_own_modules([experiment])))
+    stack.enter_context(ray_session(experiments=[experiment]))
     atexit.register(stack.close)
 
 
@@ -99,7 +113,9 @@ def _shipping(modules: Sequence[Path]) -> dict[str, list[str]] | None:
 
 
 @contextlib.contextmanager
-def local_ray(logs: Path | None, dashboard_port: int | None = None) -> Iterator[None]:
+def local_ray(
+    logs: Path | None, dashboard_port: int | None = None, experiments: Sequence[Experiment] = ()
+) -> Iterator[None]:
     """A Ray on loopback that contacts nothing, and leaves no process behind."""
     parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     temp = Path(tempfile.mkdtemp(prefix="ray", dir=parent if len(parent) <= _MAX_TEMP_PATH else "/tmp"))
@@ -112,7 +128,7 @@ def local_ray(logs: Path | None, dashboard_port: int | None = None) -> Iterator[
                 init_quietly(
                     temp,
                     dashboard_port,
-                    num_cpus=usable_cpus(),
+                    num_cpus=local_cpus(experiments),
                     resources={"TPU": 0},  # looking for TPUs asks a metadata address too
                     log_to_driver=False,
                     logging_level=logging.WARNING,

@@ -1,6 +1,7 @@
 """All use of Ray's private names, outside RLlib's. tests/test_ray_internals.py checks that each still exists."""
 
 import contextlib
+import math
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,10 +13,17 @@ from ray._common.utils import get_system_memory
 from ray._private import ray_constants, utils, worker
 from ray._private.node import Node
 
+from helm_rllib.cores import usable_cpus
+
 
 def node_memory() -> int:
     """In bytes, within any limit of the container."""
     return int(get_system_memory())
+
+
+def node_cpus() -> int:
+    """Those of this process's affinity, within any quota of the container."""
+    return min(usable_cpus(), math.ceil(utils._get_docker_cpus() or usable_cpus()))
 
 
 def loopback_only() -> contextlib.AbstractContextManager[object]:

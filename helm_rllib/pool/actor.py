@@ -13,9 +13,8 @@ import ray
 import torch
 
 from helm_rllib.config.schema import PoolSettings
-from helm_rllib.cores import usable_cpus
 from helm_rllib.errors import RunError, UserError
-from helm_rllib.launch.ray_internals import node_memory
+from helm_rllib.launch.ray_internals import node_cpus, node_memory
 from helm_rllib.pool.metrics import PoolMetrics
 from helm_rllib.pool.pacing import Pacing
 from helm_rllib.serving.hosting import build_server
@@ -46,7 +45,7 @@ class PoolActor:
         self._host_bytes = node_memory() // sharers
         self._name, self._settings, self._device, self._gpu_share = name, settings, device, gpu_share
         wait = None if settings.batch_wait_ms is None else settings.batch_wait_ms / 1000
-        self._pacing = Pacing(usable_cpus() // sharers, wait, settings.threads)
+        self._pacing = Pacing(node_cpus() // sharers, wait, settings.threads)
         self._compute = ThreadPoolExecutor(1)
         self._server: FrozenServer | None = None
         self._queue: list[_Waiting] = []

@@ -68,6 +68,8 @@ class RunContext:
         return replace(self, spec=calibrate(self.spec, backend, f"{self.name}calibration"))
 
     def with_earlier_run(self, announce: Callable[[str], object]) -> "RunContext":
+        if self.spec.from_source_run:  # a sweep's driver has read it
+            return self
         return replace(self, spec=replace(self.spec, from_source_run=from_source_run(self.spec, announce)))
 
     def counters(self) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from helm_rllib.config.grids import SweepOptions, Trial
@@ -43,10 +44,9 @@ class Manifest:
             raise UserError(f"{store} is not a sweep, since it has no {MANIFEST}; give the --out of a sweep")
         data = parse_record(content, where := f"{MANIFEST} in {store}")
         trials = [_from_json(each, where) for each in data["trials"]]
-        folders = data["module_folders"]
-        if top := store.folder:
-            trials = [replace(trial, experiment=with_moved_folders(trial.experiment, top)) for trial in trials]
-            folders = {name: moved_module_folder(top, name, folder) for name, folder in folders.items()}
+        top = store.folder or Path()
+        trials = [replace(trial, experiment=with_moved_folders(trial.experiment, top)) for trial in trials]
+        folders = {name: moved_module_folder(top, name, folder) for name, folder in data["module_folders"].items()}
         return Manifest(trials, SweepOptions(**data["options"]), data["revisions"], folders, data["stopped"])
 
 

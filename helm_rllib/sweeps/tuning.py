@@ -85,7 +85,7 @@ def run_trials(
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="helm-rllib-sweep-")))
         logs = store.folder / "ray" if store.folder else scratch
         stack.enter_context(training_session(logs, [each.experiment for each in specs.values()]))
-        contexts = _contexts(specs, stack)
+        contexts = {name: _with_earlier_run(store, name, each) for name, each in _contexts(specs, stack).items()}
         begin()
         reporter = _Reporter(manifest, store.location, contexts)
         _fit(manifest, store, contexts, stack.enter_context(_destination(store)), reporter, scratch)
@@ -106,9 +106,10 @@ def _contexts(specs: Mapping[str, AgentSpec], stack: contextlib.ExitStack) -> di
     }
     for name, demands in sizes.values():
         require_capacity(demands + shared, f"the trial {name}")
+    has_gpu_learners = any(each.experiment.resources.gpus_per_learner for each in specs.values())
     pools = {}
     for key, experiment in pool_users.items():
-        pool = RunningPool(experiment.resources, "sweep", len(pool_users))
+        pool = RunningPool(experiment.resources, "sweep", len(pool_users), has_gpu_learners)
         pools[key] = stack.enter_context(contextlib.closing(pool)).address
     contexts, checked, clients = {}, set(), 0
     for name, spec in specs.items():
@@ -119,6 +120,17 @@ def _contexts(specs: Mapping[str, AgentSpec], stack: contextlib.ExitStack) -> di
             checked.add(load)
             contexts[name].check_models()
     return contexts
+
+
+def _with_earlier_run(store: Store, trial: str, context: RunContext) -> RunContext:
+    """The trial's own node may not see `exploration.source_run`. A checkpoint holds all that it gave."""
+    if not getattr(context.spec.experiment.exploration, "source_run", None):
+        return context
+    if context.spec.models.bonus_encoder:  # such a bonus can be built only once the trial has loaded its model
+        return context
+    if any(name.endswith(".safetensors") for name in store.names(trial)):
+        return context
+    return context.with_earlier_run(lambda text: say(f"{trial}: {text}"))
 
 
 @contextlib.contextmanager

@@ -191,6 +191,18 @@ def test_evaluations_during_training_change_nothing_and_are_reported(local_ray, 
     ]
 
 
+def test_a_model_that_a_job_uploaded_is_found_in_the_project(local_ray, models, cli, tmp_path, monkeypatch):
+    upload = tmp_path / "ray/runtime_resources/working_dir_files/_ray_pkg_1"
+    encoder = shutil.copytree(models.encoder, upload / "models/eyes")
+    settings = experiment("once", {"id": "tests.odd_envs:Side"}, policy={"image_encoder": str(encoder)})
+    settings["resources"] |= {"pool": {"replicas": 0}, "device": "cpu"}
+    run = helm_rllib.train(settings, tmp_path / "run")
+    project = upload.rename(tmp_path / "project")
+    assert "the model models/eyes was uploaded with a job that has ended" in cli("evaluate", run).err
+    monkeypatch.chdir(project)
+    assert cli("evaluate", run, "--episodes", 2).code == 0
+
+
 def test_a_project_with_its_model_and_its_env_can_be_renamed(local_ray, models, cli, tmp_path, spawn):
     project = tmp_path / "project"
     shutil.copytree(models.encoder, project / "encoder")

@@ -1,5 +1,6 @@
 import json
 import logging
+import pickle
 import shutil
 from collections import Counter, OrderedDict
 from types import SimpleNamespace
@@ -136,15 +137,18 @@ def test_clips_words_and_the_pieces_that_p1_matches():
     assert unmarked_pieces(vocabulary)["key"] == vocabulary["key"]
 
 
-def test_transformer_xls_older_vocabulary_file_is_read_but_never_run(models, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "save"), [("vocab.bin", torch.save), ("vocab.pkl", lambda x, path: path.write_bytes(pickle.dumps(x)))]
+)
+def test_transformer_xls_older_vocabulary_file_is_read_but_never_run(models, tmp_path, name, save):
     folder = shutil.copytree(models.trxl, tmp_path / "model")
     (folder / "vocab.json").write_text('{"a": 0, "b": 2}')
     with pytest.raises(UserError, match="does not map tokens"):
         load_vocabulary(locate(str(folder)))
     (folder / "vocab.json").unlink()
-    torch.save({"counter": Counter(a=1), "sym2idx": OrderedDict(), "idx2sym": ["<eos>", "a"]}, folder / "vocab.bin")
+    save({"counter": Counter(a=1), "sym2idx": OrderedDict(a=1), "idx2sym": ["<eos>", "a"]}, folder / name)
     assert load_vocabulary(locate(str(folder))) == {"<eos>": 0, "a": 1}
-    torch.save({"idx2sym": MakesAFolder(tmp_path / "ran")}, folder / "vocab.bin")
+    save({"idx2sym": MakesAFolder(tmp_path / "ran")}, folder / name)
     with pytest.raises(UserError, match="cannot load"):
         load_vocabulary(locate(str(folder)))
     assert not (tmp_path / "ran").exists()

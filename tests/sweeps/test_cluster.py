@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import urllib.error
@@ -13,7 +14,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.helpers import COMMAND, ROOT, free_port, living, record_of, rows_of, tiny, wait_until
+from helm_rllib.storage.checkpoints import newest_checkpoint
+from tests.helpers import COMMAND, ROOT, WALK, free_port, living, record_of, rows_of, tiny, wait_until
 from tests.sweeps.files import trial_folders, write_sweep
 from tests.sweeps.nodes import Nodes
 from tests.training.test_privacy import addresses_in_use, audit_entries, audited_environment
@@ -85,6 +87,77 @@ def test_replicas_take_their_share_of_logical_gpus_and_never_fall_back_to_the_cp
     assert placed == "2 True"
     assert dealt == "['pool:spread:0', 'pool:spread:1', 'pool:spread:0']"
     assert os.path.exists("/dev/nvidia0") or "torch finds no CUDA device" in refusal[0]
+
+
+TWO_GPUS = """
+import contextlib, ray
+from helm_rllib.config.schema import ResourcesSettings
+from helm_rllib.pool.launch import RunningPool
+from helm_rllib.launch.cluster import ray_session
+from tests.helpers import wait_until
+
+with ray_session():
+    for learner in (0, 1):
+        wait_until(lambda: ray.available_resources().get("GPU") == 2)
+        resources = ResourcesSettings(pool={"replicas": 2}, gpus_per_learner=learner)
+        with contextlib.closing(RunningPool(resources, f"beside{learner}")) as pool:
+            actors = map(ray.get_actor, pool.address.replicas)
+            gpus = ray.get([actor.__ray_call__.remote(lambda _: ray.get_gpu_ids()[0]) for actor in actors])
+            rest = ray.util.placement_group([{"GPU": 1}] if learner else [{"GPU": 0.5}] * 2)
+            print("RESULT", len(set(gpus)), rest.wait(30))
+            ray.util.remove_placement_group(rest)
+"""
+
+
+@pytest.mark.long
+def test_two_replicas_take_a_gpu_each_unless_a_learner_needs_one(spawn):
+    nodes = Nodes(spawn)
+    nodes.add(cpus=0, gpus=2)
+    driver = spawn([sys.executable, "-c", TWO_GPUS], env=nodes.environment)
+    assert driver.wait(240) == 0
+    assert re.findall("RESULT (.*)", driver.log.read_text()) == ["2 True", "1 True"]
+
+
+OWN_ENV = "from tests.toy_envs import Walk\n\nclass Mine(Walk):\n    pass\n"
+OWN_CORE = "from helm_rllib.memory.gru import Gru\n\nclass Mine(Gru):\n    pass\n"
+AS_A_JOB = """
+import os, sys, ray, helm_rllib
+ray.init(runtime_env={"working_dir": "."})
+
+@ray.remote(num_cpus=0, scheduling_strategy=ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
+    ray.get_runtime_context().get_node_id(), soft=False))
+def upload():
+    return os.getcwd()
+
+os.chdir(folder := ray.get(upload.remote()))
+sys.path[0] = folder
+helm_rllib.sweep("grid.yaml", sys.argv[1])
+"""
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not CAN_HIDE_A_FOLDER, reason="needs a mount namespace")
+def test_a_users_project_runs_on_a_node_that_sees_none_of_it_and_opens_afterwards(models, ld_run, tmp_path, spawn):
+    disk, nodes = tmp_path / "disk", Nodes(spawn)
+    project = disk / "project"
+    shutil.copytree(models.encoder, project / "models/eyes")
+    (project / "my_env.py").write_text(OWN_ENV)
+    (project / "my_core.py").write_text(OWN_CORE)
+    base = tiny(models, "gru", "s_ld", WALK, exploration__source_run=str(shutil.copytree(ld_run, disk / "ld")))
+    own = {"env.id": "my_env:Mine", "memory.method": "my_core:Mine", "policy.image_encoder": "models/eyes"}
+    write_sweep(project, base, set=own | {"exploration.source_steps": 64}, grid={"seed": [0]})
+    nodes.environment["PYTHONPATH"] = str(ROOT)
+    nodes.add(cpus=1, gpus=0, hiding=disk)
+    driver = spawn([sys.executable, "-c", AS_A_JOB, disk / "out"], env=nodes.environment, cwd=project)
+    assert driver.wait(300) == 0
+    [run] = trial_folders(disk / "out")
+    assert newest_checkpoint(run / "checkpoints").group("from_source_run")
+
+    upload = Path(record_of(run)["models"]["policy_encoder"]["name"]).parents[1]
+    assert "runtime_resources" in upload.parts
+    shutil.rmtree(upload, ignore_errors=True)  # as Ray does, sooner or later
+    evaluate = [*COMMAND, "evaluate", run, "--episodes", "2"]
+    assert spawn(evaluate, env=os.environ | {"PYTHONPATH": str(ROOT)}, cwd=project).wait(120) == 0
 
 
 def fetch(url, token=None):

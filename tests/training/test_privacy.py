@@ -9,9 +9,12 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 import ray
 
 from helm_rllib.cores import usable_cpus
+from helm_rllib.launch.cluster import local_cpus
+from helm_rllib.launch.ray_internals import node_cpus
 from helm_rllib.storage.checkpoints import newest_checkpoint
 from tests.helpers import COMMAND, ROOT, living, record_of, rows_of, tiny, wait_until, write_experiment
 
@@ -37,9 +40,18 @@ def addresses_in_use(processes):
 
 
 def test_ray_gets_the_cpus_of_the_affinity(local_ray, monkeypatch):
-    assert ray.cluster_resources()["CPU"] == usable_cpus()
+    assert ray.cluster_resources()["CPU"] == node_cpus()
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {3, 5, 9}, raising=False)
     assert usable_cpus() == 3
+
+
+@pytest.mark.parametrize(
+    ("quota", "runners", "cpus", "for_ray"), [(None, 0, 8, 8), (1.5, 0, 2, 2), (2, 4, 2, 5), (2, 20, 2, 8)]
+)
+def test_a_containers_quota_bounds_the_cpus_but_refuses_no_trial(models, monkeypatch, quota, runners, cpus, for_ray):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    monkeypatch.setattr("ray._private.utils._get_docker_cpus", lambda: quota)
+    assert (node_cpus(), local_cpus([tiny(models, resources__env_runners=runners)])) == (cpus, for_ray)
 
 
 def test_the_hook_records_and_refuses(tmp_path):

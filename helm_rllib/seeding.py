@@ -19,6 +19,7 @@ class Stream(enum.IntEnum):
     SHUFFLE = 8
     REPLAY = 9
     STUDENT = 10
+    GROUNDING = 11
 
 
 def derive_seed(seed: int, stream: Stream, *place: int) -> int:

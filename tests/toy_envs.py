@@ -138,3 +138,34 @@ class Fixed(gym.Env):
 gym.register("Cue-v0", Cue)
 gym.register("Walk-v0", Walk)
 gym.register("Paints-v0", Paints)
+
+
+class Point(gym.Env):
+    """Two squares, left and right. The action must name the side of the one whose colour the goal asks for."""
+
+    COLOURS = ("red", "green", "blue")
+    observation_space = spaces.Dict({"image": spaces.Box(0, 255, (24, 32, 3), np.uint8), "goal": spaces.Text(40)})
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, caption="You see {}."):
+        self.caption = caption
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        colours, self.side = self.np_random.permutation(3)[:2], int(self.np_random.integers(2))
+        image = self.np_random.integers(0, 20, (24, 32, 3), np.uint8)
+        for colour, left in zip(colours, (2, 24), strict=True):
+            image[9:15, left : left + 6, colour] = 255
+        self.observation = {"image": image, "goal": f"Touch the {self.COLOURS[colours[self.side]].upper()} one"}
+        seen = " and ".join(sorted(self.COLOURS[colour] for colour in colours))
+        self.info = {"caption": self.caption.format(seen)} if self.caption else {}
+        return self.observation, self.info
+
+    def step(self, action):
+        return (
+            self.observation,
+            float(action == self.side),
+            True,
+            False,
+            self.info | {"is_success": action == self.side},
+        )

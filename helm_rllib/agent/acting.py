@@ -87,6 +87,7 @@ class BatchedAgent:
         self._policy = run.policy
         self._task = task or run.spec.task
         self._client = run.spec.client(run.backend, uuid.uuid4().hex, envs)
+        self._grounder = run.spec.new_grounder()
         self._state = torch.zeros(envs, run.policy.state_size)
 
     def logits(self, observations: Sequence[Any], steps: Sequence[int]) -> Tensor:
@@ -97,8 +98,11 @@ class BatchedAgent:
         """`logits`, and the values [B, heads]. R2D2's is its best Q, rescaled by h."""
         parts = [self._task.policy_inputs(observation) for observation in observations]
         inputs = {name: torch.from_numpy(np.stack([part[name] for part in parts])) for name in parts[0]}
-        frozen = self._client.step([self._task.frozen_input(part) for part in parts], steps)
-        inputs |= {name: torch.from_numpy(x) for name, x in frozen.inputs.items()}
+        frames = [self._task.frozen_input(part) for part in parts]
+        added = dict(self._client.step(frames, steps).inputs)
+        if self._grounder:
+            added |= self._grounder.inputs(frames, inputs["goal"].numpy())
+        inputs |= {name: torch.from_numpy(x) for name, x in added.items()}
         inputs["state"] = torch.where(torch.tensor(steps)[:, None] == 0, 0.0, self._state)
         logits, values, state = self._policy.step(inputs)
         self._state = self._state if state is None else state

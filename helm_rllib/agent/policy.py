@@ -19,6 +19,7 @@ from helm_rllib.memory.core import build_core, run_core
 from helm_rllib.networks.actions import FIRST_DEVIATION, output_count
 from helm_rllib.networks.distinct import on_distinct, unique_ids
 from helm_rllib.networks.encoder import Encoder, encode, encode_rows, initialised
+from helm_rllib.networks.grounder import MAPS, OTHER_WORDS, MapNetwork, maps_entry
 from helm_rllib.networks.images import ImageNetwork
 from helm_rllib.networks.vectors import EmbeddingNetwork, VectorNetwork, build_frame_encoder
 from helm_rllib.networks.words import SentenceNetwork
@@ -43,6 +44,7 @@ class PolicySpec:
     values_start_at_zero: bool = False  # so that the task's advantages are exactly 0 until it pays
     learns_q: bool = False  # the logits are the advantages of a duelling head
     precision: str = "float32"
+    is_grounded: bool = False
 
     @property
     def encoded(self) -> dict[str, Entry]:
@@ -51,6 +53,8 @@ class PolicySpec:
         entries = {
             name: entry for name, entry in self.task.observations.items() if sees_pixels or entry.kind != "image"
         }
+        if self.is_grounded and "goal" in entries:
+            entries |= {MAPS: maps_entry(self.task.frame), OTHER_WORDS: entries.pop("goal")}
         return entries | ({"features": Entry("vector", (self.frozen_features,))} if self.frozen_features else {})
 
     @functools.cached_property
@@ -97,6 +101,8 @@ def _silence(head: nn.Sequential) -> None:
 def _encoder_for(spec: PolicySpec, name: str, entry: Entry) -> Encoder:
     if entry.kind == "image" or name == spec.task.frame_name:
         return build_frame_encoder(spec.encoder, spec.encoder_settings, entry)
+    if name == MAPS:
+        return MapNetwork(None, entry)
     if entry.kind == "words":
         return SentenceNetwork()
     return (VectorNetwork if name == "vector" else EmbeddingNetwork)(None, entry)
@@ -121,7 +127,7 @@ class Policy(nn.Module):
         is_box = actions.kind == "box"
         # A dense task's value errors are far larger than the policy's gradient, and would take over a shared network.
         is_apart = isinstance(self.encoders.get("vector"), VectorNetwork) and not spec.core and not spec.learns_q
-        head: Callable[..., nn.Sequential] = _light_head if spec.encoder == "patch_cnn" else _head
+        head: Callable[..., nn.Sequential] = _light_head if spec.encoder == "patch_cnn" or spec.is_grounded else _head
         if is_apart and width == VectorNetwork.features:
             head = _linear_head
         self.actor = head(width, output_count(actions), *(_USUAL_HEADS[0] if is_box else actor))
@@ -194,10 +200,9 @@ class Policy(nn.Module):
 
     def precision_on(self, device: torch.device) -> str:
         if not any(map(_may_be_lowered, self.encoders.values())):
-            return "float32"
-        if self.spec.precision != "auto":
-            return self.spec.precision
-        return "bfloat16" if has_native_bfloat16(device) else "float32"
+            # A grounder always runs on the CPU.
+            return chosen_precision(self.spec.precision, torch.device("cpu")) if self.spec.is_grounded else "float32"
+        return chosen_precision(self.spec.precision, device)
 
     def _encoded(self, name: str, inputs: Mapping[str, Tensor]) -> Tensor:
         encoder = self.encoders[name]
@@ -216,6 +221,12 @@ class Policy(nn.Module):
         flat_ids = ids.flatten() if ids is not None and encoder.is_rowwise else None
         features = on_distinct(functools.partial(encode, encoder), inputs[name].flatten(0, 1), flat_ids)
         return features.unflatten(0, inputs[name].shape[:2])
+
+
+def chosen_precision(setting: str, device: torch.device) -> str:
+    if setting != "auto":
+        return setting
+    return "bfloat16" if has_native_bfloat16(device) else "float32"
 
 
 def _may_be_lowered(encoder: nn.Module) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium.envs.registration import EnvSpec
 
-from helm_rllib.agent.policy import PolicySpec
+from helm_rllib.agent.policy import PolicySpec, chosen_precision
 from helm_rllib.config.algorithms import IMPALASettings, R2D2Settings
 from helm_rllib.config.exploration import BonusSettings
 from helm_rllib.config.memory import BagSettings, CoreSettings, FrozenMemorySettings
@@ -23,6 +24,7 @@ from helm_rllib.exploration.pipeline import build_bonus
 from helm_rllib.frozen.sources import RANDOM_PREFIX
 from helm_rllib.frozen.weights import same_fingerprint
 from helm_rllib.memory.history import reach
+from helm_rllib.networks.grounder import Grounder
 from helm_rllib.serving.client import FrozenClient
 from helm_rllib.serving.locating import locate_models
 from helm_rllib.serving.protocol import Backend, ModelInfo, Models, Session
@@ -64,6 +66,7 @@ class AgentSpec:
             values_start_at_zero=experiment.has_auto_weighting,
             learns_q=isinstance(experiment.algorithm, R2D2Settings),
             precision=experiment.precision.policy,
+            is_grounded=experiment.is_grounded,
         )
 
     @property
@@ -84,6 +87,13 @@ class AgentSpec:
             return None
         task = replace(self.task.spec, frozen_features=self._width("bonus_encoder"))
         return build_bonus(settings, task, self.experiment.seed, self.statistics, self.from_source_run)
+
+    @property
+    def lowers_grounder(self) -> bool:
+        return chosen_precision(self.experiment.precision.policy, torch.device("cpu")) == "bfloat16"
+
+    def new_grounder(self) -> Grounder | None:
+        return Grounder.of(self.statistics, self.lowers_grounder) if self.experiment.is_grounded else None
 
     def client(self, backend: Backend, name: str, envs: int) -> FrozenClient:
         steps = reach(self.infos["language_model"].layers, self.models.length) if self.models.language_model else 0

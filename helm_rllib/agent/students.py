@@ -4,22 +4,21 @@ import contextlib
 import hashlib
 import itertools
 import logging
-import sys
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
 from huggingface_hub import cached_assets_path
-from rich.progress import track
 from torch import Tensor
 
 from helm_rllib.agent.acting import BatchedAgent, TrainedPolicy
 from helm_rllib.agent.spec import AgentSpec
+from helm_rllib.agent.walking import Act, Announce, holding, with_progress
 from helm_rllib.config.values import canonical
 from helm_rllib.envs.guards import OwnGenerators
 from helm_rllib.envs.making import build_env
@@ -57,13 +56,9 @@ _UNSEEN_SHORT_WALKS = [_Walk(number, 160, 160, 30) for number in range(100, 110)
 _UNSEEN_LONG_WALK = _Walk(110, 160, _WHOLE_EPISODE, 100)
 _AGENT_WALK = _Walk(111, 2000, _WHOLE_EPISODE, 400)
 _LONGEST_HOLD = 7
-_LINES = 10  # of progress, for each stage
 _AT_ONCE = 40  # frames in a request to the teacher
 
-Announce = Callable[[str], object]
 Record = dict[str, Any] | None  # an `Agreement`, as `run.json` keeps it
-_Act = Callable[[Any, int, np.random.Generator], Any]  # from an observation and its step number
-_Item = TypeVar("_Item")
 
 
 def with_fitted_students(spec: AgentSpec, backend: Backend, announce: Announce) -> tuple[Models, dict[str, Record]]:
@@ -127,7 +122,7 @@ def _kept_or_fitted(spec: AgentSpec, model: ModelSpec, backend: Backend, announc
 
 
 def _fitted(spec: AgentSpec, model: ModelSpec, backend: Backend, announce: Announce) -> Student:
-    seen = _distinct_frames(spec, _with_progress(_FITTED_WALKS, "labelling the walks", announce), _holding(spec))
+    seen = _distinct_frames(spec, with_progress(_FITTED_WALKS, "labelling the walks", announce), _holding(spec))
     frames, embeddings = _labelled(spec, model.teacher, backend, seen)
     if (embeddings == embeddings[0]).all():
         raise UserError(
@@ -135,7 +130,7 @@ def _fitted(spec: AgentSpec, model: ModelSpec, backend: Backend, announce: Annou
             "name that model itself"
         )
     announce(f"{model.name}: {len(frames):,} distinct frames are labelled")
-    return fit_student(frames, embeddings, lambda updates: _with_progress(updates, "fitting the student", announce))
+    return fit_student(frames, embeddings, lambda updates: with_progress(updates, "fitting the student", announce))
 
 
 def _store() -> Path:
@@ -145,30 +140,11 @@ def _store() -> Path:
         raise UserError(f"students cannot be kept ({error}); set HF_ASSETS_CACHE to a folder of yours") from None
 
 
-def _with_progress(items: Sequence[_Item], title: str, announce: Announce) -> Iterator[_Item]:
-    """A bar on a terminal, and plain lines in a pipe."""
-    if sys.stdout.isatty():
-        yield from track(items, title, transient=True)
-        return
-    for done, item in enumerate(items, start=1):
-        yield item
-        if done * _LINES // len(items) > (done - 1) * _LINES // len(items):
-            announce(f"{title}: {done / len(items):.0%}")
+def _holding(spec: AgentSpec) -> Act:
+    return holding(spec.task, _LONGEST_HOLD)
 
 
-def _holding(spec: AgentSpec) -> _Act:
-    """A random policy that holds each action for a while, and so gets further than one that does not."""
-    held: list[Any] = []
-
-    def act(_: Any, age: int, generator: np.random.Generator) -> Any:
-        if not held or not age:
-            held[:] = [spec.task.random_action(generator)] * int(generator.integers(1, _LONGEST_HOLD + 1))
-        return held.pop()
-
-    return act
-
-
-def _distinct_frames(spec: AgentSpec, walks: Iterable[_Walk], act: _Act) -> Iterator[np.ndarray]:
+def _distinct_frames(spec: AgentSpec, walks: Iterable[_Walk], act: Act) -> Iterator[np.ndarray]:
     seen = set()
     with OwnGenerators(lambda: build_env(spec.experiment.env, spec.env_spec), 0) as env:
         for walk in walks:
@@ -180,7 +156,7 @@ def _distinct_frames(spec: AgentSpec, walks: Iterable[_Walk], act: _Act) -> Iter
                     yield frame
 
 
-def _sampled_frames(task: Task, env: gym.Env, walk: _Walk, act: _Act) -> list[np.ndarray]:
+def _sampled_frames(task: Task, env: gym.Env, walk: _Walk, act: Act) -> list[np.ndarray]:
     """A reservoir sample, since the walk's length is not known, and all its frames might not fit in memory."""
     seed = derive_seed(walk.number, Stream.STUDENT)
     generator = np.random.default_rng(seed)

@@ -39,6 +39,8 @@ def _idle_keys(experiment: Experiment) -> list[str]:
         keys.append("checkpoints.replay_every_seconds")
     if not experiment.policy.image_encoder:
         keys.append("policy.image_size")
+    if not experiment.is_grounded:
+        keys.append("policy.grounding_steps")
     if not experiment.evaluation.every_steps:
         keys.append("evaluation.episodes")
     return keys

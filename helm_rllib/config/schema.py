@@ -23,6 +23,8 @@ from helm_rllib.config.memory import BagSettings, CoreSettings, FrozenMemorySett
 from helm_rllib.config.plug_ins import Role, is_plug_in
 from helm_rllib.config.values import Count, Number, one_of, parse_number
 
+_GROUNDING_STEPS = 32_000
+
 
 def _gpu_share(value: Any) -> Any:
     if isinstance(value, str) and value.strip().lower() == "auto":
@@ -58,6 +60,11 @@ class PolicySettings(Section):
     """A [frozen model](models.md) whose embedding of the frame is an input of the policy."""
     image_size: ImageSize = None
     """The side of that model's input. If unset, the model's own."""
+    goal: Annotated[str, one_of("words", "grounded")] = "words"
+    """How the policy reads a goal: as words alone, or by [where its words are in the frame](goals.md)."""
+    grounding_steps: Positive | None = None
+    """Of the random walk that grounds the words. They count in `env_steps`. If unset, 32,000, or a quarter of
+    `env_steps` if that is less."""
 
 
 class PoolSettings(Section):
@@ -172,6 +179,21 @@ class Experiment(Section):
         return max(self.resources.envs, least) * self.algorithm.rollout_length
 
     @property
+    def is_grounded(self) -> bool:
+        return self.policy.goal == "grounded"
+
+    @property
+    def grounding_steps(self) -> int:
+        usual = min(_GROUNDING_STEPS, max(1, self.env_steps // 4))
+        return (self.policy.grounding_steps or usual) if self.is_grounded else 0
+
+    @property
+    def has_other_inputs(self) -> bool:
+        """Whether the policy sees anything of a frame but its pixels."""
+        has_history = isinstance(self.memory, BagSettings | FrozenMemorySettings)
+        return bool(self.policy.image_encoder) or has_history or self.is_grounded
+
+    @property
     def has_auto_weighting(self) -> bool:
         return getattr(self.exploration, "weighting", None) == "auto"
 
@@ -182,9 +204,14 @@ class Experiment(Section):
 
     @model_validator(mode="after")
     def _the_policy_has_an_input(self) -> Self:
-        has_history = isinstance(self.memory, BagSettings | FrozenMemorySettings)
-        if self.policy.encoder == "none" and not (self.policy.image_encoder or has_history or self.env.inputs):
+        if self.policy.encoder == "none" and not (self.has_other_inputs or self.env.inputs):
             raise ValueError("with policy.encoder none the policy sees nothing; set policy.image_encoder")
+        return self
+
+    @model_validator(mode="after")
+    def _steps_are_left_to_train(self) -> Self:
+        if self.grounding_steps >= self.env_steps:
+            raise ValueError(f"policy.grounding_steps count in env_steps, so they must be below {self.env_steps}")
         return self
 
     @model_validator(mode="after")

@@ -2,9 +2,9 @@
 
 from helm_rllib.config.algorithms import R2D2Settings
 from helm_rllib.config.exploration import BonusSettings, NoveltySettings
-from helm_rllib.config.memory import AlignedMemorySettings, BagSettings, FrozenMemorySettings
+from helm_rllib.config.memory import AlignedMemorySettings
 from helm_rllib.config.schema import Experiment
-from helm_rllib.envs.inspection import frames_repeat, warn_once
+from helm_rllib.envs.inspection import frames_repeat, gives_captions, warn_once
 from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
 
@@ -18,9 +18,10 @@ def require_fit(experiment: Experiment, task: Task) -> None:
             f"r2d2 takes Discrete actions only, and those of {env_id} are {_SPACES[task.action_kind]}; "
             "set algorithm.name to ppo or impala"
         )
-    has_history = isinstance(memory, BagSettings | FrozenMemorySettings)
-    if policy.encoder == "none" and not (policy.image_encoder or has_history or task.vectors):
+    if policy.encoder == "none" and not (experiment.has_other_inputs or task.vectors):
         raise UserError("with policy.encoder none the policy sees nothing; set policy.image_encoder")
+    if experiment.is_grounded:
+        _require_groundable(experiment, task)
     if experiment.has_auto_weighting:
         _warn_of_an_unused_scale(experiment)
     if task.has_image:
@@ -35,6 +36,16 @@ def require_fit(experiment: Experiment, task: Task) -> None:
         raise UserError(
             f"exploration.method {experiment.exploration.method} with an image_encoder {lacks}; "
             "choose vis_ngu, vis_rnd, e3b, noveld, etd, or novelty without that key, which take a vector"
+        )
+
+
+def _require_groundable(experiment: Experiment, task: Task) -> None:
+    needs = {"an image": task.has_image, "a goal that varies": task.reads_goal}
+    needs['text as info["caption"] at each reset and step'] = gives_captions(experiment.env, task)
+    if lacking := [what for what, is_there in needs.items() if not is_there]:
+        raise UserError(
+            f"policy.goal grounded needs {' and '.join(lacking)}, which {experiment.env.id} lacks; "
+            "add that to the env, or set policy.goal to words"
         )
 
 

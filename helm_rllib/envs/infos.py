@@ -12,7 +12,7 @@ from helm_rllib.errors import UserError
 
 def caption_in(info: Mapping[str, Any]) -> str:
     if not isinstance(caption := info.get("caption"), str):
-        raise UserError(f'the bonus needs text as info["caption"] at each reset and step, but the env gave {caption!r}')
+        raise UserError(f'this run needs text as info["caption"] at each reset and step, but the env gave {caption!r}')
     return str(caption)
 
 

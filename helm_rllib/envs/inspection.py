@@ -50,6 +50,11 @@ def inspect_task(settings: EnvSettings, reads: str | None = None) -> Task:
             raise UserError(str(error)) from error
 
 
+def gives_captions(settings: EnvSettings, task: Task) -> bool:
+    with OwnGenerators(lambda: build_env(settings), seed=0) as env:
+        return all(isinstance(info.get("caption"), str) for _, info in itertools.islice(_random_play(env, task), 2))
+
+
 def frames_repeat(settings: EnvSettings, task: Task) -> Literal["in episodes", "across episodes", "never"]:
     """Where a random policy sees a frame again, at one step in a hundred or more."""
     newest_episode: dict[int, int] = {}  # by frame

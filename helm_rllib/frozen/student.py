@@ -1,7 +1,7 @@
 """A small CNN that is fitted to an image encoder's embeddings of one task's frames, and then frozen in its place."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,18 +19,21 @@ _TOP_RATE = 4e-3
 _LEAST_DEVIATION = 1e-4  # of a component, against the first's; less is rounding
 
 
+def resized_sides(sides: Sequence[int]) -> tuple[int, ...]:
+    scale = min(1, _SIDES[1] / max(sides))
+    return tuple(max(_SIDES[0], round(side * scale)) for side in sides)
+
+
 def resized(frames: Tensor) -> Tensor:
     """uint8 [B, H, W, 3], with both sides within `_SIDES`. Doing it twice changes nothing."""
-    sides = frames.shape[1:3]
-    scale = min(1, _SIDES[1] / max(sides))
-    shape = tuple(max(_SIDES[0], round(side * scale)) for side in sides)
-    if shape == sides:
+    shape = resized_sides(frames.shape[1:3])
+    if shape == frames.shape[1:3]:
         return frames
     planes = nn.functional.interpolate(frames.permute(0, 3, 1, 2).float(), shape, mode="bilinear", antialias=True)
     return planes.round().byte().permute(0, 2, 3, 1)
 
 
-def _block(inputs: int, outputs: int, side: int, stride: int) -> list[nn.Module]:
+def convolution_block(inputs: int, outputs: int, side: int, stride: int) -> list[nn.Module]:
     convolution = nn.Conv2d(inputs, outputs, side, stride, padding=(side - stride + 1) // 2, bias=False)
     return [convolution, nn.BatchNorm2d(outputs), nn.ReLU()]
 
@@ -41,7 +44,8 @@ class Student(nn.Module):
     def __init__(self, width: int, teacher_width: int) -> None:
         super().__init__()
         self.width = width
-        blocks = [*_block(3, 32, 4, 4), *_block(32, 64, 3, 2), *_block(64, 96, 3, 2), *_block(96, 128, 3, 1)]
+        sizes = (3, 32, 4, 4), (32, 64, 3, 2), (64, 96, 3, 2), (96, 128, 3, 1)
+        blocks = [layer for size in sizes for layer in convolution_block(*size)]
         self.layers = nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(512, width))
         self.scale = nn.Buffer(torch.ones(()))
         self.teacher_fingerprint = nn.Buffer(torch.zeros((), dtype=torch.float64))

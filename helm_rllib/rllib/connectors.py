@@ -16,6 +16,7 @@ from helm_rllib.exploration.pipeline import Recorder, due_rows, step_of
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.rllib.module import NEXT_STATE, AgentModule
 from helm_rllib.serving.client import FrozenClient
+from helm_rllib.specs import Entry
 
 RECORDS = "bonus"  # per step: what the bonus's scorer gave
 SLOT = "slot"  # of an episode's env within its runner
@@ -24,6 +25,13 @@ _EMBEDDINGS = "bonus_embeddings"
 
 Batch = dict[str, Any]
 Episodes = list[SingleAgentEpisode]
+
+
+def space_of(entry: Entry) -> gym.Space:
+    if entry.kind == "vector":
+        return gym.spaces.Box(-np.inf, np.inf, entry.shape, np.float32)
+    kind: Any = np.uint8 if entry.kind == "image" else np.int32
+    return gym.spaces.Box(0, np.iinfo(kind).max, entry.shape, kind)
 
 
 def _ages(episodes: Episodes) -> np.ndarray:
@@ -44,13 +52,14 @@ class PolicyInputs(ConnectorV2):
     def __init__(self, context: RunContext, device: torch.device | None) -> None:
         self._context, self._device = context, device
         self._client: FrozenClient | None = None
+        self._grounder = context.spec.new_grounder()
         self.runner_index = 0
         self.serves_in_process = bool(context.spec.models) and context.pool is None
         super().__init__()
 
     def recompute_output_observation_space(self, observations: gym.spaces.Dict, actions: gym.Space) -> gym.Space:
         added = {
-            name: gym.spaces.Box(-np.inf, np.inf, entry.shape, np.float32)
+            name: space_of(entry)
             for name, entry in self._context.spec.policy.inputs.items()
             if name not in observations.spaces
         }
@@ -73,6 +82,8 @@ class PolicyInputs(ConnectorV2):
             outputs = self._connect(len(episodes)).step(frames, ages, due, infos)
             shared_data[_EMBEDDINGS] = outputs.bonus_embeddings
             added |= outputs.inputs
+        if self._grounder:
+            added |= self._grounder.inputs([spec.task.frozen_input(each) for each in observations], inputs["goal"])
         if rl_module.policy.core:
             blank = np.zeros(rl_module.policy.state_size, np.float32)
             states = [episode.get_extra_model_outputs(NEXT_STATE, -1) if episode.t else blank for episode in episodes]
@@ -81,7 +92,8 @@ class PolicyInputs(ConnectorV2):
             for row, (episode, observation) in enumerate(zip(episodes, observations, strict=True)):
                 episode.observation_space = self.observation_space
                 episode.set_observations(new_data=observation | {k: v[row] for k, v in added.items()}, at_indices=-1)
-        inputs |= added | spec.policy.input_ids(inputs)
+        inputs |= added
+        inputs |= spec.policy.input_ids(inputs)
         batch[Columns.OBS] = {name: torch.as_tensor(x, device=self._device) for name, x in inputs.items()}
         return batch
 

@@ -1,12 +1,15 @@
 """What the parts of one run need to find each other. It is pickled into RLlib's config, so it holds no handles."""
 
+import time
 import uuid
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from helm_rllib.agent.calibration import CALIBRATION_ENVS, calibrate
 from helm_rllib.agent.earlier_runs import from_source_run
+from helm_rllib.agent.grounding import ground
 from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.agent.students import Record, with_fitted_students
 from helm_rllib.pool.client import PoolAddress
@@ -23,6 +26,7 @@ class RunContext:
     pool: PoolAddress | None  # None serves in-process
     name: str  # all of the run's sessions start with it
     first_client: int = 0  # trials start at different replicas
+    grounding_seconds: float = 0.0
 
     def backend(self, client: int = 0) -> Backend:
         if self.pool:
@@ -66,6 +70,15 @@ class RunContext:
         # Without a frozen model, resources.device must stay unused.
         backend = self.backend() if self.spec.models else in_process_backend("cpu", self.spec.experiment.resources.pool)
         return replace(self, spec=calibrate(self.spec, backend, f"{self.name}calibration"))
+
+    def grounded(self, announce: Callable[[str], object]) -> tuple["RunContext", dict[str, Any] | None]:
+        """With its grounder among the statistics, and the record of that. It comes after `calibrated`."""
+        if not self.spec.experiment.is_grounded:
+            return self, None
+        started = time.monotonic()
+        arrays, record = ground(self.spec, announce)
+        spec = replace(self.spec, statistics=self.spec.statistics | arrays)
+        return replace(self, spec=spec, grounding_seconds=time.monotonic() - started), record
 
     def with_earlier_run(self, announce: Callable[[str], object]) -> "RunContext":
         if self.spec.from_source_run:  # a sweep's driver has read it

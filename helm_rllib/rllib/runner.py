@@ -21,19 +21,11 @@ from helm_rllib.envs.making import build_env
 from helm_rllib.envs.task import Task
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.launch.process import hear_sigterm
-from helm_rllib.rllib.connectors import PolicyInputs
+from helm_rllib.rllib.connectors import PolicyInputs, space_of
 from helm_rllib.rllib.internals import RunnerBase
 from helm_rllib.seeding import Stream, derive_seed
-from helm_rllib.specs import Entry
 
 OUTCOMES = "outcomes"
-
-
-def _space_of(entry: Entry) -> gym.Space:
-    if entry.kind == "vector":
-        return gym.spaces.Box(-np.inf, np.inf, entry.shape, np.float32)
-    kind: Any = np.uint8 if entry.kind == "image" else np.int32
-    return gym.spaces.Box(0, np.iinfo(kind).max, entry.shape, kind)
 
 
 class TrainingEnv(gym.Wrapper):
@@ -48,7 +40,7 @@ class TrainingEnv(gym.Wrapper):
         self._task, self._reads = task, context["reads"]
         if self._reads != "caption":
             self.get_wrapper_attr("leave_out_captions")()
-        self.observation_space = gym.spaces.Dict({name: _space_of(x) for name, x in task.spec.observations.items()})
+        self.observation_space = gym.spaces.Dict({name: space_of(x) for name, x in task.spec.observations.items()})
         if task.action_kind != "discrete":
             samples = gym.spaces.Box(-np.inf, np.inf, (task.actions,), np.float32)
             self.action_space = gym.spaces.MultiDiscrete(task.action_choices) if task.action_choices else samples

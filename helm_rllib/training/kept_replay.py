@@ -38,6 +38,7 @@ class KeptReplay:
         self._every = spec.experiment.checkpoints.replay_every_seconds if is_r2d2 else None
         self._saved_at = time.monotonic()
         self._saved_steps = trainer.progress["env_steps"]
+        self._is_resumed = self._saved_steps > spec.experiment.grounding_steps
 
     @property
     def is_due(self) -> bool:
@@ -63,7 +64,7 @@ class KeptReplay:
 
     def restore(self, announce: Callable[[str], object]) -> None:
         settings = self._spec.experiment.algorithm
-        if not isinstance(settings, R2D2Settings) or not self._trainer.progress["env_steps"]:
+        if not isinstance(settings, R2D2Settings) or not self._is_resumed:
             return
         refill = f"learning goes on once it has {settings.learning_starts:,} new steps"
         if self._every is None:

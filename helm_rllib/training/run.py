@@ -164,10 +164,13 @@ def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, a
         plug_ins=spec.plug_ins,
     )
     context = context.with_earlier_run(announce)
-    if not needs_calibration(spec):
-        return context
-    announce("fitting the inputs' statistics on a random policy")
-    return context.calibrated()
+    if needs_calibration(spec):
+        announce("fitting the inputs' statistics on a random policy")
+        context = context.calibrated()
+    context, grounding = context.grounded(announce)
+    if grounding:
+        folder.update_record(grounding=grounding)
+    return context
 
 
 def _loop(

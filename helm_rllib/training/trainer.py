@@ -54,8 +54,8 @@ class Trainer:
             self.algorithm = config.algo_class(config)
         self._has_warned = False
         self.progress: dict[str, Any] = {
-            "env_steps": 0,
-            "seconds": 0.0,
+            "env_steps": context.spec.experiment.grounding_steps,
+            "seconds": round(context.grounding_seconds, 3),
             "learner_updates": 0,
             "episodes": 0,
             "runner_restarts": 0,
@@ -64,7 +64,10 @@ class Trainer:
         }
         self._deaths: deque[list[int]] = deque(maxlen=DEATH_WINDOW)  # the runners replaced in each iteration
         if start:
-            self._restore(start)
+            self.progress = start.progress
+            self.on_learners(lambda learner: learner.import_arrays(start.groups))
+        if start or self.progress["env_steps"]:
+            self._count_earlier_steps()
         self._pool_counters = context.counters()
 
     def iterate(self) -> Row:
@@ -131,9 +134,9 @@ class Trainer:
             raise RunError(f"a learner failed: {[result.get() for result in results if not result.ok]}")
         return [result.get() for result in results]
 
-    def _restore(self, checkpoint: Checkpoint) -> None:
-        algorithm, self.progress = self.algorithm, checkpoint.progress
-        self.on_learners(lambda learner: learner.import_arrays(checkpoint.groups))
+    def _count_earlier_steps(self) -> None:
+        """And hand the runners the count and the weights."""
+        algorithm = self.algorithm
         counter = MetricsLogger(root=False)  # as a runner would report it; RLlib's own schedules read this count
         counter.log_value(
             NUM_ENV_STEPS_SAMPLED_LIFETIME, self.progress["env_steps"], reduce="lifetime_sum", with_throughput=True

@@ -168,5 +168,5 @@ def test_a_teachers_folder_is_anchored_as_any_models_is(models, monkeypatch):
 def test_progress_shows_as_a_bar_or_as_ten_lines(is_terminal, monkeypatch):
     lines = []
     monkeypatch.setattr("sys.stdout.isatty", lambda: is_terminal)
-    assert list(students._with_progress(range(200), "work", lines.append)) == list(range(200))
+    assert list(students.with_progress(range(200), "work", lines.append)) == list(range(200))
     assert lines == ([] if is_terminal else [f"work: {percent}%" for percent in range(10, 101, 10)])

@@ -18,16 +18,17 @@ groups:
     exploration: {method: lse_ngu}
   small-playroom:
     env_steps: 250k
-    # A reward comes about once in 1,000 steps. Batches are long and rewards scaled, so that each update has a few.
     algorithm:
       name: ppo
-      rollout_length: 256
-      minibatches: 16
-      epochs: 1
+      learning_rate: 1e-3
+      adam_epsilon: 1e-5
+      rollout_length: 32
+      minibatches: 4
       gamma: 0.97
       gae_lambda: 0.9
-      entropy_coefficient: 0.02
-      normalise_rewards: true
+    policy: {goal: grounded, encoder: none}
+    resources: {envs_per_runner: 32}
+    precision: {policy: auto}
     exploration: {method: none}
   small-city:
     env_steps: 200k

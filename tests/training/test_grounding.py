@@ -1,0 +1,115 @@
+"""`policy.goal: grounded`."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import helm_rllib
+from helm_rllib.agent import grounding
+from helm_rllib.envs.goals import goal_codes
+from helm_rllib.errors import UserError
+from helm_rllib.networks.grounder import MAPS, OTHER_WORDS, Grounder, maps_entry
+from helm_rllib.specs import Entry
+from helm_rllib.storage.checkpoints import newest_checkpoint
+from helm_rllib.training.api import agent_spec_of
+from tests.helpers import CUE, record_of, rows_of, tiny
+from tests.toy_envs import Point
+
+POINT = "tests.toy_envs:Point"
+
+
+def grounded(models, memory="none", algorithm="ppo", env=POINT, **changes):
+    settings = {"policy__goal": "grounded", "policy__encoder": "none", "policy__grounding_steps": 100}
+    return tiny(models, memory, "none", env, algorithm, **settings | changes)
+
+
+@pytest.fixture(scope="module")
+def run(models, local_ray, tmp_path_factory):
+    experiment = grounded(models, env_steps=2500, policy__grounding_steps=600)
+    return helm_rllib.train(experiment, tmp_path_factory.mktemp("grounded") / "run")
+
+
+def test_the_maps_alone_teach_the_task_and_the_agent_needs_no_caption(run, cli):
+    assert json.loads(cli("evaluate", run, "--json", "--set", "env.kwargs.caption=null").out)["success_rate"] > 0.9
+    agent, env = helm_rllib.load_agent(run), Point(caption=None)
+    assert all(agent.act(env.reset(seed=seed)[0], greedy=True) == env.side for seed in range(20))
+
+
+def test_the_walk_is_counted_and_recorded(run):
+    first, record = rows_of(run)[0], record_of(run)["grounding"]
+    assert first["env_steps"] == 600 + 8 * 16
+    assert (record["env_steps"], record["not_grounded"]) == (600, ["one", "touch"])
+    assert record["f1"] == pytest.approx({"blue": 1, "green": 1, "red": 1}, abs=0.05)
+
+
+def test_the_inspector_shows_a_grounded_run(run, cli, tmp_path):
+    assert cli("inspect", run, "--out", tmp_path / "page.html").code == 0
+    assert "Touch the" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(("algorithm", "memory"), [("impala", "gru"), ("r2d2", "helm_v2")])
+def test_other_algorithms_take_it_and_a_resume_does_not_walk_again(models, local_ray, tmp_path, algorithm, memory):
+    run = helm_rllib.train(grounded(models, memory, algorithm, policy__encoder="small_cnn"), tmp_path / "run")
+    before = newest_checkpoint(run / "checkpoints")
+    (run / "config.yaml").write_text((run / "config.yaml").read_text().replace("env_steps: 256", "env_steps: 400"))
+    helm_rllib.resume(run)
+    after = newest_checkpoint(run / "checkpoints")
+    np.testing.assert_equal(after.group("statistics"), before.group("statistics"))
+    assert np.diff([100, *(row["env_steps"] for row in rows_of(run))]).max() <= 2 * 8 * 16
+    assert not np.array_equal(*(each.group("policy")["goal_maps.conv.weight"] for each in (before, after)))
+
+
+def test_the_inputs_by_hand(monkeypatch):
+    words = ["ball", "bed", "holding", "key", "red"]
+    grounder = Grounder(5, False)
+    grounder.name_words(words, [True, True, False, True, False], [2])
+    logits = torch.tensor([-4.0, -3, -2, -1, 99])[:, None, None]  # which read 0.25, 0.5, 0.75, 1 and 2
+    monkeypatch.setattr(grounder, "forward", lambda frames: logits.expand(len(frames), 5, 2, 2))
+    goals = ["Put a Red ball on the bed", "wait", "key ball bed red holding bed ball key"]
+    inputs = grounder.inputs([np.zeros((16, 16, 3), np.uint8)] * 3, np.stack([goal_codes(goal) for goal in goals]))
+    shared = [1, 0.75, 0, 0, 0, 0]
+    assert inputs[MAPS][:, :, 0, 0].tolist() == [
+        [2, 0.25, 0.5, 0.5, 0.25, 2, *shared],
+        [0, 0, 0, 0, 0, 0, *shared],
+        [1, 0.25, 0.5, 1, 0.25, 0.5, *shared],
+    ]
+    rest = ["Put a _ _ on the _", "wait", "_ _ _ red holding _ _ _"]
+    assert np.array_equal(inputs[OTHER_WORDS], [goal_codes(text) for text in rest])
+
+
+@pytest.mark.parametrize("sides", [(1, 1), (17, 23), (56, 56), (72, 96), (210, 160), (30, 700)])
+def test_the_maps_have_their_declared_shape(sides):
+    maps = Grounder(2, False).eval().inputs([np.zeros((*sides, 3), np.uint8)], goal_codes("go")[None])[MAPS]
+    assert maps.shape[1:] == maps_entry(Entry("image", (*sides, 3))).shape
+
+
+def test_the_vocabulary_and_the_scores_by_hand(monkeypatch):
+    captions = [{"see", "rare"}, *[{"see", "key"}] * 100, *[{"see", "ball"}] * 200]
+    assert grounding.vocabulary(captions, set()) == ["ball", "key"]
+    monkeypatch.setattr(grounding, "_MOST_WORDS", 1)
+    assert (grounding.vocabulary(captions, set()), grounding.vocabulary(captions, {"key"})) == (["ball"], ["key"])
+    grounder = Grounder(2, False)
+    monkeypatch.setattr(grounder, "presence", lambda _: torch.tensor([[1.0, 1], [1, -1], [-1, -1]]))
+    labels = torch.tensor([[True, False], [False, False], [True, False]])
+    assert grounding.f1_scores(grounder, torch.zeros(3, 1), labels) == [0.5, None]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"env": CUE}, "needs a goal that varies and text as info"),
+        ({"env__kwargs": {"caption": None}}, r'needs text as info\["caption"\].*set policy.goal to words'),
+        ({"env__kwargs": {"caption": "Squares."}}, "no word tells the captions of 100 random steps apart"),
+        ({"policy__grounding_steps": 256}, "must be below 256"),
+    ],
+)
+def test_what_cannot_be_grounded_is_refused(models, changes, cause):
+    with pytest.raises(UserError, match=cause):
+        grounding.ground(agent_spec_of(grounded(models, **changes)), print)
+
+
+def test_captions_that_share_no_word_with_the_goals_are_warned_of(models, warnings):
+    grounding.ground(agent_spec_of(grounded(models, env__kwargs={"caption": "{:.2}x"})), print)
+    assert "no word of the goals tells captions apart" in warnings[-1]

@@ -73,15 +73,17 @@ controls-doorkey:
     no-auto: {set: {exploration.bonus_scale: 5e-4}}
     no-whitening: {set: {policy.encoder: small_cnn}}
     tv: {set: {env.noisy_tv_action: 6}}
-    tv-clip: {set: {env.noisy_tv_action: 6, exploration.image_encoder: clip-vit-b-32}}
+    tv-clip: {set: {env.noisy_tv_action: 6, exploration.image_encoder: clip-vit-b-32, precision.encoder: auto}}
     e3b-own: {set: {exploration: {method: e3b, weighting: fixed, encoder: patch_cnn}}}
     e3b-auto: {set: {exploration: {method: e3b, weighting: auto, encoder: patch_cnn}}}
     noveld-own: {set: {exploration: {method: noveld, weighting: fixed, encoder: patch_cnn}}}
     noveld-auto: {set: {exploration: {method: noveld, weighting: auto, encoder: patch_cnn}}}
     etd-own: {set: {exploration: {method: etd, weighting: fixed, encoder: patch_cnn}}}
     etd-auto: {set: {exploration: {method: etd, weighting: auto, encoder: patch_cnn}}}
-    lse_ngu-own: {set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 1}}}
-    lse_ngu-auto: {set: {exploration: {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32, stride: 1}}}
+    lse_ngu-own:
+      set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: auto}
+    lse_ngu-auto:
+      set: {exploration: {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: auto}
 
 controls-corridor:
   base: explore

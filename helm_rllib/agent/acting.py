@@ -21,7 +21,7 @@ from helm_rllib.envs.task import Task
 from helm_rllib.networks.actions import choose_action
 from helm_rllib.networks.state import load_into
 from helm_rllib.serving.hosting import in_process_backend
-from helm_rllib.serving.locating import locate_models, with_saved_students
+from helm_rllib.serving.locating import locate_models, with_recorded_precisions, with_saved_students
 from helm_rllib.serving.protocol import Backend
 from helm_rllib.serving.server import InProcess
 from helm_rllib.storage.checkpoints import Checkpoint
@@ -65,7 +65,7 @@ class TrainedRun(TrainedPolicy):
         # The memory limit of training belongs to the machine that trained.
         backend = in_process_backend(device, experiment.resources.pool.model_copy(update={"memory_gb": None}))
         models = locate_models(experiment, revisions_in(record), training=False, has_image=task.has_image)
-        models = with_saved_students(models, checkpoint.group("students"))
+        models = with_saved_students(with_recorded_precisions(models, record["models"]), checkpoint.group("students"))
         super().__init__(AgentSpec(experiment, task, models), backend, checkpoint)
         if record.get("settings", {}).get("env.id", repr(experiment.env.id)) != repr(experiment.env.id):
             self.evidence = []

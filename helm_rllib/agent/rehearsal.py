@@ -108,7 +108,7 @@ def _try_core(core: Core, inputs: int) -> None:
 
 def _try_bonus(spec: AgentSpec, episodes: list[Played]) -> None:
     backend = in_process_backend("cpu", spec.experiment.resources.pool)
-    spec = for_its_bonus(spec, spec.models.with_teachers(), backend)
+    spec = for_its_bonus(spec, backend.settled(spec.models.with_teachers()), backend)
     bonus = spec.new_bonus()
     assert bonus is not None
     if bonus.source_method and getattr(bonus.settings, "source_run", None):

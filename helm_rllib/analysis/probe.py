@@ -13,7 +13,7 @@ from helm_rllib.agent.calibration import fit_alignment
 from helm_rllib.config.memory import AlignedMemorySettings, FrozenMemorySettings
 from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import UserError
-from helm_rllib.frozen.devices import choose_device
+from helm_rllib.frozen.devices import choose_device, native_precision
 from helm_rllib.frozen.images import grey_pixels
 from helm_rllib.frozen.loading import load_image_encoder, load_token_table
 from helm_rllib.frozen.sources import locate
@@ -120,7 +120,8 @@ def probe(experiment: Experiment, pair: np.ndarray, reference: np.ndarray, draws
 
     if spec != PIXELS:
         device = choose_device(experiment.resources.device)
-        encoder = load_image_encoder(locate(spec.name, spec.revision), spec.image_size, spec.precision, device)
+        precision = native_precision(device, is_language_model=False) if spec.is_auto else spec.precision
+        encoder = load_image_encoder(locate(spec.name, spec.revision), spec.image_size, precision, device)
         distinct, place = frames.unique(dim=0, return_inverse=True)
         embedded = _Inputs(*encoder(distinct).cpu()[place].split([2, len(reference)]))
         add_plain_and_attending("helm_v2", "helm_clip", prober.bridged("helm_v2", embedded))

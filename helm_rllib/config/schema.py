@@ -44,7 +44,7 @@ def _custom_resources(resources: dict[str, float]) -> dict[str, float]:
 
 CustomResources = Annotated[dict[Text, Number], EMPTY_IS_A_MAPPING, AfterValidator(_custom_resources)]
 GpuShare = Annotated[Literal["auto"] | float, BeforeValidator(_gpu_share)]
-PrecisionName = Annotated[str, one_of("float32", "bfloat16", "float16", "int8")]
+PrecisionName = Annotated[str, one_of("float32", "bfloat16", "float16", "int8", "auto")]
 
 
 class PolicySettings(Section):
@@ -124,7 +124,8 @@ class ResourcesSettings(Section):
 
 class PrecisionSettings(Section):
     encoder: PrecisionName = "float32"
-    """Of image encoders. All but `float32` are [lossy](performance.md#lossy-settings)."""
+    """Of image encoders. All but `float32` are [lossy](performance.md#lossy-settings). `auto` is the fastest that
+    the device has natively; a run records that choice, and keeps it."""
     language_model: PrecisionName = "float32"
     """The same for the language model."""
     policy: Annotated[str, one_of("float32", "bfloat16", "auto")] = "float32"

@@ -72,6 +72,15 @@ def has_int8_kernel(device: torch.device) -> bool:
     return has_onednn(device) and bool(cpu_kernels(device))
 
 
+def native_precision(device: torch.device, is_language_model: bool) -> str:
+    """What `auto` stands for. int8 ruins some image encoders, and a language model can overflow float16."""
+    if is_language_model and has_int8_kernel(device):
+        return "int8"
+    if device.type == "cuda" and not is_language_model:
+        return "float16"  # as fast as bfloat16, with an eighth of its error
+    return "bfloat16" if has_native_bfloat16(device) else "float32"
+
+
 def int8_product(device: torch.device) -> str:
     """The fastest here of `ours`, `onednn` and `plain`. All multiply the same integers."""
     if not has_int8_kernel(device):

@@ -58,7 +58,7 @@ class PoolActor:
         return self._name
 
     async def call(self, method: str, *arguments: Any) -> Any:
-        """`describe`, `align`, `open` or `close` of the server."""
+        """`settled`, `describe`, `align`, `open` or `close` of the server."""
         if method == "close":
             self._pacing.forget(*arguments)
         try:

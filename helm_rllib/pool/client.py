@@ -58,6 +58,10 @@ class PoolClient:
         self._namespace, self._name = namespace, name
         self._handle: Any = None
 
+    def settled(self, models: Models) -> Models:
+        chosen: Models = self._when_there_is_room("settled", models)
+        return chosen
+
     def describe(self, models: Models, envs: int) -> dict[str, ModelInfo]:
         infos: dict[str, ModelInfo] = self._when_there_is_room("describe", models, envs)
         return infos

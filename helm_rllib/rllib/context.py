@@ -36,6 +36,11 @@ class RunContext:
             backend = _IN_PROCESS[self.name] = in_process_backend(resources.device, resources.pool)
         return backend
 
+    def settled(self) -> "RunContext":
+        """With one server's choice for each precision that is `auto`, so that all replicas compute alike."""
+        models = self.spec.models
+        return self.with_models(self.backend().settled(models)) if any(each.is_auto for _, each in models) else self
+
     def described(self) -> "RunContext":
         """With its models loaded, which also shows whether the histories fit."""
         models, resources = self.spec.models, self.spec.experiment.resources
@@ -52,9 +57,10 @@ class RunContext:
         """
         models = self.spec.models.with_teachers()
         if self.pool:
-            self.with_models(models).described()
+            self.with_models(models).settled().described()
         elif models:
-            in_process_backend("cpu", self.spec.experiment.resources.pool).describe(models, 1)
+            backend = in_process_backend("cpu", self.spec.experiment.resources.pool)
+            backend.describe(backend.settled(models), 1)
 
     def with_models(self, models: Models) -> "RunContext":
         return replace(self, spec=replace(self.spec, models=models))

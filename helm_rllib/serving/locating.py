@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,17 @@ def locate_models(
         bonus_encoder = pinned(text, "text", "float32") if text else image_encoder(experiment.exploration)
         models = replace(models, bonus_encoder=bonus_encoder)
     return models
+
+
+def with_recorded_precisions(models: Models, records: Mapping[str, Mapping[str, Any]]) -> Models:
+    """An agent has learned its models' rounding too, so on any other machine `auto` is still what the run chose."""
+
+    def recorded(role: str, _: ModelSpec) -> str:
+        if role not in records:
+            raise UserError(f"this run was trained with no {role.replace('_', ' ')}; undo the edits of its config.yaml")
+        return str(records[role]["precision"])
+
+    return models.with_precisions(recorded)
 
 
 def student_arrays(models: Models) -> dict[str, np.ndarray]:

@@ -30,6 +30,10 @@ class ModelSpec:
         return self.name.startswith(STUDENT_PREFIX)
 
     @property
+    def is_auto(self) -> bool:
+        return self.precision == "auto"
+
+    @property
     def teacher(self) -> "ModelSpec":
         """Itself, unless it is a student."""
         return replace(self, name=self.name.removeprefix(STUDENT_PREFIX), weights=None, weights_hash=None)
@@ -80,6 +84,10 @@ class Models:
         """With `change(role, spec)` for each model that is in use."""
         changed: dict[str, Any] = {role: change(role, spec) for role, spec in self}
         return replace(self, **changed)
+
+    def with_precisions(self, choose: Callable[[str, ModelSpec], str]) -> "Models":
+        """With `choose(role, spec)` in place of each `auto`."""
+        return self.mapped(lambda role, spec: replace(spec, precision=choose(role, spec)) if spec.is_auto else spec)
 
     def with_teachers(self) -> "Models":
         """For checks that come before the students are fitted."""
@@ -137,6 +145,7 @@ class Backend(Protocol):
 
     can_lose_sessions: bool
 
+    def settled(self, models: Models) -> Models: ...
     def describe(self, models: Models, envs: int) -> dict[str, ModelInfo]: ...
     def align(self, models: Models, mapping: str) -> np.ndarray: ...
     def open(self, session: Session, replay: RecentInputs) -> None: ...

@@ -10,6 +10,7 @@ import torch
 
 from helm_rllib.cores import sharing_cores
 from helm_rllib.errors import RunError, UserError
+from helm_rllib.frozen.devices import native_precision
 from helm_rllib.memory.history import History, advance
 from helm_rllib.serving.model_store import ModelStore
 from helm_rllib.serving.protocol import (
@@ -44,12 +45,17 @@ class FrozenServer:
     """Holds at most `memory_limit` bytes of models, embedding caches and key/value caches. Not thread-safe."""
 
     def __init__(self, device: torch.device, memory_limit: int, cache_bytes: int) -> None:
+        self._device = device
         self._memory_limit = memory_limit
         self.store = ModelStore(device, cache_bytes, self._make_room)
         self._sessions: dict[str, _OpenSession] = {}
         self._loading: set[ModelSpec] = set()
         self._totals: Counter[str] = Counter()
         self._busy_seconds = 0.0
+
+    def settled(self, models: Models) -> Models:
+        """With this device's choice for each precision that is `auto`. It loads nothing."""
+        return models.with_precisions(lambda _, spec: native_precision(self._device, spec.use == "language"))
 
     def describe(self, models: Models, envs: int) -> dict[str, ModelInfo]:
         """Load the models, and check that `envs` histories would fit if no other client were here."""
@@ -209,6 +215,7 @@ class InProcess:
 
     def __init__(self, server: FrozenServer) -> None:
         self.describe, self.align, self.open, self.close = server.describe, server.align, server.open, server.close
+        self.settled = server.settled
         self._server, self.store, self._started = server, server.store, time.monotonic()
 
     def step(self, request: Request) -> Reply:

@@ -73,7 +73,7 @@ class KeptReplay:
             announce(f"no replay has been saved yet; {refill}")
         else:
             try:
-                with np.lib.npyio.NpzFile(self._path) as archive:
+                with np.load(self._path) as archive:
                     about = json.loads(archive["about"].item())
                     if changed := changes(about["settings"], self._shaping_settings()):
                         announce(f"the saved replay is not used, since {', '.join(changed)} has changed; {refill}")

@@ -16,7 +16,7 @@ from helm_rllib.config.schema import Experiment
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.rllib.context import RunContext
 from helm_rllib.rllib.replay_size import entry_bytes, replay_entries
-from helm_rllib.serving.locating import with_saved_students
+from helm_rllib.serving.locating import with_recorded_precisions, with_saved_students
 from helm_rllib.storage.checkpoints import FORMAT_VERSION, Checkpoint, save_checkpoint
 from helm_rllib.storage.provenance import changes, settings_of
 from helm_rllib.storage.run_folder import Row, RunFolder, package_versions
@@ -133,10 +133,12 @@ def _record_edits(folder: RunFolder, spec: AgentSpec, env_steps: int) -> None:
 
 def _prepare(folder: RunFolder, context: RunContext, start: Checkpoint | None, announce: Announce) -> RunContext:
     if start:
-        context = context.with_models(with_saved_students(context.spec.models, start.group("students")))
-    elif context.spec.has_students:
-        context, agreements = context.with_students(announce)
-        folder.update_record(students={"unseen_episodes": agreements})
+        models = with_recorded_precisions(context.spec.models, folder.record()["models"])
+        context = context.with_models(with_saved_students(models, start.group("students")))
+    else:
+        context, agreements = context.settled().with_students(announce)
+        if agreements:
+            folder.update_record(students={"unseen_episodes": agreements})
     context = context.described()
     spec = context.spec
     for role, model in spec.models:

@@ -40,7 +40,7 @@ def plain_config(spec: AgentSpec) -> Any:
         context = _contexts(spec, stack)
         if spec.models:
             stack.callback(context.backend().close, context.name)
-        context = context.with_students(say)[0].described().calibrated().grounded(say)[0]
+        context = context.settled().with_students(say)[0].described().calibrated().grounded(say)[0]
         _KEPT.append(stack.pop_all())
     return rllib_config(context.with_earlier_run(say))
 

@@ -1,13 +1,16 @@
 import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import ray
+import torch
 
 from helm_rllib.config.schema import ResourcesSettings
 from helm_rllib.errors import RunError
+from helm_rllib.frozen.devices import native_precision
 from helm_rllib.pool import client
 from helm_rllib.pool.launch import RunningPool
 from helm_rllib.pool.metrics import rates
@@ -16,6 +19,12 @@ from helm_rllib.pool.placement import gpu_share
 from helm_rllib.serving.protocol import Session
 from tests.helpers import wait_until
 from tests.pool.streams import play, stream
+
+
+def test_a_replica_settles_what_is_auto_and_nothing_else(pool, spec):
+    auto = replace(spec.models, language_model=replace(spec.models.language_model, precision="auto"))
+    chosen = replace(auto.language_model, precision=native_precision(torch.device("cpu"), is_language_model=True))
+    assert pool.address.connect(0).settled(auto) == replace(spec.models, language_model=chosen)
 
 
 def test_clients_merge_into_one_batch_with_the_same_results(pool, spec):

@@ -12,7 +12,7 @@ from helm_rllib.analysis.inspector.episode import Episode
 from helm_rllib.exploration.base import Nearest
 from helm_rllib.exploration.pipeline import score_pieces
 from helm_rllib.networks.state import load_into
-from helm_rllib.serving.locating import locate_models, with_saved_students
+from helm_rllib.serving.locating import locate_models, with_recorded_precisions, with_saved_students
 from helm_rllib.storage.run_folder import revisions_in
 
 
@@ -26,6 +26,7 @@ def novelty_of(run: TrainedRun, episode: Episode) -> Novelty | None:
     """None without a bonus."""
     spec = replace(run.spec, from_source_run=run.checkpoint.group("from_source_run"))
     models = locate_models(spec.experiment, revisions_in(run.record), has_image=spec.task.has_image)
+    models = with_recorded_precisions(models, run.record["models"])
     spec = for_its_bonus(spec, with_saved_students(models, run.checkpoint.group("students")), run.backend)
     spec.require_same_models(run.record["models"])
     if (bonus := spec.new_bonus()) is None:

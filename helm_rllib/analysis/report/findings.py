@@ -207,6 +207,8 @@ def _run_notes(rows: Sequence[Row], scoring: Scoring) -> list[str]:
         notes.append(
             "Under precision.policy auto, some runs trained in bfloat16 and some in float32; see their run.json."
         )
+    if any(distinct(run.precisions for run in row.runs) > 1 for row in rows):
+        notes.append("Under precision auto, one group's frozen models ran in several precisions; see their run.json.")
     for name in sorted({name for run in runs for name in run.plug_ins}):
         if distinct(run.plug_ins[name] for run in runs if name in run.plug_ins) > 1:
             notes.append(f"The source of {cell(name)} differs between the runs; see their run.json.")

@@ -39,6 +39,7 @@ class Run:
     edited_since: list[str] = field(default_factory=list)  # keys of config.yaml that it never trained with
     lacks_last_rows: bool = False
     has_poor_student: bool = False
+    precisions: list[str | None] = field(default_factory=list)  # of its frozen models
 
     def last(self, column: str) -> float | None:
         values = self.columns.get(column, np.empty(0))
@@ -113,6 +114,7 @@ def _read(path: Path, experiments: dict[bytes, Experiment]) -> Run:
         run.edited = sorted({key for edit in record.get("edits", []) for key in edit["changes"]} - {*ONLY_LOGGED})
         run.edited_since = sorted(changes(record.get("settings", {}), settings).keys() - {"env_steps", *ONLY_LOGGED})
         run.revisions = revisions_in(record)
+        run.precisions = [model.get("precision") for model in record.get("models", {}).values()]
         run.has_poor_student = has_poor_student(record)
         run.plug_ins = {name: each["sha256"] for name, each in record.get("plug_ins", {}).items()}
     except (KeyError, TypeError, ValueError, AttributeError) as error:

@@ -108,3 +108,11 @@ controls-memory:
         - {algorithm.learning_rate: 3e-4, algorithm.epochs: 3}
         - {algorithm.learning_rate: 1e-3, algorithm.epochs: 6}
     lstm: {set: {memory.method: lstm, env_steps: 400k}, choices: *cells}
+
+goals:
+  base: playroom-lift
+  rows:
+    lift-grounded: {}
+    lift-words: {set: {policy: {goal: words, encoder: patch_cnn}}}
+    babyai-grounded: {set: {env.id: BabyAI-GoToLocal-v0, env_steps: 100k, policy.grounding_steps: 16k}}
+    babyai-words: {set: {env.id: BabyAI-GoToLocal-v0, env_steps: 100k, policy: {goal: words, encoder: patch_cnn}}}

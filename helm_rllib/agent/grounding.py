@@ -24,7 +24,8 @@ from helm_rllib.networks.grounder import CONTEXT_WORDS, Grounder, fit_grounder
 from helm_rllib.seeding import Stream, derive_seed
 
 POOR_F1 = 0.5
-_EPISODE_LIMITS = (*[64] * 15, 320)  # short ones show many scenes, and long ones what lies further in
+# The grounder learns a few scenes by heart, so most episodes are short. The long ones show what lies further in.
+_EPISODE_LIMITS = (*[16] * 63, 256)
 _LONGEST_HOLD = 4
 _RAREST, _COMMONEST = 0.005, 0.9  # shares of the captions
 _MOST_WORDS = 256

@@ -36,6 +36,7 @@ def exploration_paper_experiment(name: str, overrides: Mapping[str, Any]) -> dic
     shared = {key: value for key, value in by_method.get("every", {}).items() if key in kind.model_fields}
     changes = {f"exploration.{key}": value for key, value in (shared | by_method.get(method, {})).items()}
     changes |= {"env.id": f"helm_rllib/{task['env']}", "exploration.method": method}
+    changes["env_steps"] = task.get("env_steps", group["env_steps"])
     tuned = _tuned(task.get("tuned"), method, overrides)
     if group["algorithm"]["name"] != "impala":  # P2's entropy costs suit advantages that are not standardised
         tuned.pop("algorithm.entropy_coefficient", None)

@@ -21,6 +21,7 @@ groups:
     algorithm:
       name: ppo
       learning_rate: 1e-3
+      final_learning_rate: 0
       adam_epsilon: 1e-5
       rollout_length: 32
       minibatches: 4
@@ -60,7 +61,11 @@ tasks:
   p2-city:
     {group: city, env: City-v1, summary: "P2's R2D2 in City, for a cluster"}
   playroom-lift:
-    {group: small-playroom, env: PlayroomLift-v0, tuned: one-room, summary: PPO on PlayroomLift on a laptop}
+    group: small-playroom
+    env: PlayroomLift-v0
+    env_steps: 160k
+    tuned: one-room
+    summary: PPO with grounded goals on PlayroomLift on a laptop
   playroom-put:
     {group: small-playroom, env: PlayroomPut-v0, tuned: one-room, summary: PPO on PlayroomPut on a laptop; untuned}
   playroom-find:

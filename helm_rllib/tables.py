@@ -25,3 +25,8 @@ def csv_bytes(head: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
     for line in (head, *([row[name] for name in head] for row in rows)):
         writer.writerow(f"'{x}" if isinstance(x, str) and re.match(r"\s*[=+\-@]|[\t\r\n]", x) else x for x in line)
     return file.getvalue().encode(errors="backslashreplace")
+
+
+def number_text(x: float) -> str:
+    """With at least three significant digits."""
+    return f"{x:#.3g}" if 0 < abs(x) < 0.1 else f"{x:.3f}" if abs(x) < 10 else f"{x:,.1f}"

@@ -11,6 +11,7 @@ from scipy import stats
 
 DRAWS = 10_000
 LEVEL = 0.05
+MIN_SEEDS = 3  # for a verdict
 _MAX_ARRANGEMENTS = 200_000  # ten seeds against ten
 
 Scores = Sequence[np.ndarray]

@@ -3,16 +3,18 @@
 import contextlib
 import fnmatch
 import itertools
+import logging
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from helm_rllib.config.controls import controls_of
 from helm_rllib.config.fields import AnyMapping, Positive, Section, Text
 from helm_rllib.config.idle_keys import value_at, without_unused
 from helm_rllib.config.loading import (
@@ -28,7 +30,7 @@ from helm_rllib.config.modules import look_beside
 from helm_rllib.config.overrides import flatten
 from helm_rllib.config.plug_ins import find_class, is_plug_in
 from helm_rllib.config.schema import Experiment
-from helm_rllib.config.validation import validate
+from helm_rllib.config.validation import validate, validate_experiment
 from helm_rllib.config.values import Number, canonical, named_choice, one_of
 from helm_rllib.config.variants import VARIANTS, keys_of_variants, variant_of
 from helm_rllib.config.yaml_reader import Document, read_file
@@ -63,6 +65,8 @@ class SweepFile(SweepOptions):
     """Overrides for every trial."""
     grid: AnyMapping
     """A list of values for each dotted key. At most 10,000 points, over all bases."""
+    controls: bool = False
+    """Add each trial's [controls](cluster.md#controls), on the same seeds."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +127,11 @@ def load_grid(file: str | os.PathLike[str]) -> Grid:
         trials.setdefault(canonical(experiment.model_dump()), (named | settings, experiment))
     if never := [key for key, is_used in used_by_key.items() if not is_used]:
         raise UserError(f"{path}: no trial's method has the key {never[0]}; remove it, or add a method that has it")
+    if sweep.controls:
+        if sweep.early_stopping.method != "none":
+            raise UserError(f"{document.where('controls')}: early stopping would stop the controls; keep one of them")
+        for settings, experiment in _controls(list(trials.values())):
+            trials.setdefault(canonical(experiment.model_dump()), (settings, experiment))
 
     digits = len(str(len(trials) - 1))
     listed = [Trial(_folder_name(f"{n:0{digits}d}", each[0]), *each) for n, each in enumerate(trials.values())]
@@ -130,6 +139,21 @@ def load_grid(file: str | os.PathLike[str]) -> Grid:
     options = SweepOptions(**own_options | {"metric": _logged_metric(sweep.metric, listed, document)})
     _check_early_stopping(options.early_stopping, listed, document)
     return Grid(listed, options, len(bases) * math.prod(map(len, axes.values())))
+
+
+def _controls(trials: list[tuple[dict[str, Any], Experiment]]) -> Iterator[tuple[dict[str, Any], Experiment]]:
+    """Each goes by its trial's grid values, which keep apart the controls of trials that differ in anything else."""
+    refusals = {}
+    for settings, subject in trials:
+        for control in controls_of(subject):
+            try:
+                experiment, _ = without_unused(validate_experiment(control.data, lambda _: "with it"))
+            except UserError as error:
+                refusals[control.name] = error
+                continue
+            yield {"control": control.name} | settings, experiment
+    for name, cause in refusals.items():
+        logging.getLogger("helm_rllib").warning("the control '%s' is left out; %s", name, cause)
 
 
 def _logged_metric(metric: str, trials: list[Trial], document: Document) -> str:

@@ -3,12 +3,13 @@
 from typing import Any
 
 from helm_rllib.config.algorithms import R2D2Settings
-from helm_rllib.config.loading import read_experiment, resolve
 from helm_rllib.config.memory import CoreSettings, FrozenMemorySettings
+from helm_rllib.config.overrides import apply_overrides
 from helm_rllib.config.schema import Experiment, PoolSettings, PrecisionSettings, ResourcesSettings, model_names
+from helm_rllib.config.validation import validate_experiment
 
 
-def without_unused(experiment: Experiment) -> tuple[Experiment, tuple[str, ...]]:
+def without_unused(experiment: Experiment, imports: bool = True) -> tuple[Experiment, tuple[str, ...]]:
     """The experiment with defaults for what it has no use for, and those keys."""
     defaults: dict[str, Any] = {}
     if not isinstance(experiment.memory, FrozenMemorySettings):
@@ -26,7 +27,7 @@ def without_unused(experiment: Experiment) -> tuple[Experiment, tuple[str, ...]]
     if not experiment.resources.env_runners:
         defaults["resources.cpus_per_runner"] = ResourcesSettings().cpus_per_runner
     if any(value_at(experiment, key) != value for key, value in defaults.items()):
-        experiment = resolve(read_experiment(experiment), defaults)
+        experiment = validate_experiment(apply_overrides(experiment.model_dump(), defaults), str, imports=imports)
     return experiment, tuple(defaults)
 
 

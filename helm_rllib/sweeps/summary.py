@@ -33,7 +33,9 @@ def plan_text(grid: Grid) -> str:
         for trial in grid.trials
     ]
     lines = [*table([("trial", "env steps", "needs"), *rows]), ""]
-    merged = f" (of {grid.points} points; the others differ only in unused settings)" * (grid.points > len(rows))
+    own = sum("control" not in trial.settings for trial in grid.trials)
+    merged = f" (of {grid.points} points; the others differ only in unused settings)" * (grid.points > own)
+    merged += f", {len(rows) - own} of them controls" * (own < len(rows))
     at_once = total([demand for trial in grid.trials for demand in trial_demands(trial.experiment)])
     lines.append(f"{len(rows)} trials{merged}; all at once they would need {amounts(at_once)}")
     for experiment in distinct_pools([trial.experiment for trial in grid.trials]).values():

@@ -10,9 +10,10 @@ import numpy as np
 from helm_rllib.analysis import statistics
 from helm_rllib.analysis.report.groups import Group, group_runs, split
 from helm_rllib.analysis.report.labels import relabel
+from helm_rllib.analysis.report.parts import part_notes
 from helm_rllib.analysis.report.runs import Run, distinct
 from helm_rllib.analysis.report.scores import Scoring, evaluated_keys, median_steps, spelt
-from helm_rllib.analysis.statistics import LEVEL, Estimate
+from helm_rllib.analysis.statistics import LEVEL, MIN_SEEDS, Estimate
 from helm_rllib.config.metric_names import METRICS
 from helm_rllib.envs.outcomes import GUESSED
 from helm_rllib.errors import UserError
@@ -21,7 +22,7 @@ from helm_rllib.tables import cell
 
 ACROSS_TASKS = "Across tasks"
 TOO_FEW = "too few seeds"
-MIN_SEEDS, TRUSTED_SEEDS = 3, 5  # for a verdict, and for an interval
+TRUSTED_SEEDS = 5  # for an interval
 _ALL_PAIRS_UP_TO = 10
 _ON_ONE_SCALE = ("success_rate", "normalised_return")
 
@@ -151,7 +152,10 @@ def _table(task: str, scoring: Scoring, rows: list[Row]) -> Table:
         comparisons.append(
             Comparison(x, y, statistics.probability_of_improvement(x.scores, y.scores), test, p, verdict)
         )
-    return Table(task, scoring, rows, comparisons, [*_notes(rows, comparisons, family), *_run_notes(rows, scoring)])
+    parts = part_notes(rows, scoring.metric in METRICS) if task != ACROSS_TASKS and len(rows) > 1 else []
+    return Table(
+        task, scoring, rows, comparisons, [*parts, *_notes(rows, comparisons, family), *_run_notes(rows, scoring)]
+    )
 
 
 def _notes(rows: Sequence[Row], comparisons: Sequence[Comparison], family: int) -> list[str]:

@@ -14,7 +14,7 @@ from helm_rllib.config.values import canonical
 from helm_rllib.tables import cell
 
 _Item = TypeVar("_Item")
-_NO_PART_OF_IT = {"seed", "checkpoints", "logging", "evaluation"}
+NO_PART_OF_IT = {"seed", "checkpoints", "logging", "evaluation"}
 # What a result is a result of. Any other setting may be tuned for each task.
 _IDENTITY = ("memory.method", "exploration.method", "algorithm.name", *(".".join(key) for key in MODEL_KEYS))
 _EDITED = "edited_in_training"
@@ -53,7 +53,7 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
     revisions: dict[str, dict[str, str | None]] = {}  # the first that each set of settings has
     for run in sorted(runs, key=lambda run: not run.revisions):
         if run.experiment:
-            settings = flatten(run.experiment.model_dump(exclude=_NO_PART_OF_IT))
+            settings = flatten(run.experiment.model_dump(exclude=NO_PART_OF_IT))
             usual = revisions.setdefault(canonical(settings), run.revisions)
             settings[_EDITED] = ", ".join(run.edited) or "nothing"
             settings["revisions"] = run.revisions or usual  # a run may have failed before its models loaded

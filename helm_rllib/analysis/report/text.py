@@ -3,18 +3,13 @@
 from helm_rllib.analysis.report.findings import Findings, Row, Table
 from helm_rllib.analysis.report.groups import differing_keys
 from helm_rllib.analysis.statistics import Estimate
-from helm_rllib.tables import cell, table
+from helm_rllib.tables import cell, number_text, table
 
 Cells = list[list[str]]  # the first row is the head
 
 
-def _number_text(x: float) -> str:
-    """With at least three significant digits."""
-    return f"{x:#.3g}" if 0 < abs(x) < 0.1 else f"{x:.3f}" if abs(x) < 10 else f"{x:,.1f}"
-
-
 def estimate_text(estimate: Estimate) -> str:
-    value, low, high = (None if x is None else _number_text(x) for x in estimate)
+    value, low, high = (None if x is None else number_text(x) for x in estimate)
     return f"{value}" if low is None else f"{value} [{low}, {high}]"
 
 

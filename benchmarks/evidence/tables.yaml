@@ -113,6 +113,8 @@ goals:
   base: playroom-lift
   rows:
     lift-grounded: {}
-    lift-words: {set: {policy: {goal: words, encoder: patch_cnn}}}
-    babyai-grounded: {set: {env.id: BabyAI-GoToLocal-v0, env_steps: 100k, policy.grounding_steps: 16k}}
-    babyai-words: {set: {env.id: BabyAI-GoToLocal-v0, env_steps: 100k, policy: {goal: words, encoder: patch_cnn}}}
+    lift-words:
+      base: explore
+      set: {<<: &words {exploration.method: none, algorithm.final_learning_rate: 0}, env.id: helm_rllib/PlayroomLift-v0, env_steps: 160k}
+    babyai-grounded: {set: {env.id: BabyAI-GoToLocal-v0, env_steps: 100k, policy: {goal: grounded, grounding_steps: 16k}}}
+    babyai-words: {base: explore, set: {<<: *words, env.id: BabyAI-GoToLocal-v0}}

@@ -41,7 +41,7 @@ def check_source_run(experiment: Experiment, task: Task) -> None:
     where = f"exploration.source_run {folder.path}"
     if theirs.method != method:
         raise UserError(f"{where} was trained with {theirs.method}; {ours.method} needs a run of {method}")
-    if folder.newest_checkpoint().progress["env_steps"] == 0:
+    if folder.newest_checkpoint().progress["env_steps"] <= folder.experiment().grounding_steps:
         raise UserError(f"{where} has not trained yet; wait for it, or resume it")
     their_task = Task(**folder.record()["task"]).spec
     if (their_task.frame, their_task.actions) != (task.spec.frame, task.spec.actions):

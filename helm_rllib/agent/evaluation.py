@@ -55,7 +55,8 @@ def evaluate(
     settings = run.spec.experiment.env
     outcomes: list[Outcome] = []
     video_facts = {}
-    may_be_endless = run.env_steps and not run.checkpoint.progress["episodes"] and not settings.max_episode_steps
+    has_trained = run.env_steps > run.spec.experiment.grounding_steps
+    may_be_endless = has_trained and not run.checkpoint.progress["episodes"] and not settings.max_episode_steps
     if may_be_endless:
         logging.getLogger("helm_rllib").warning("no episode ended in training; if none can, %s", _SET_A_LIMIT)
     if video:

@@ -128,7 +128,7 @@ def probe(experiment: Experiment, pair: np.ndarray, reference: np.ndarray, draws
         add_plain_and_attending("rand_ortho", None, prober.bridged("rand_ortho", embedded))
         if isinstance(memory, AlignedMemorySettings):
             backend = in_process_backend(experiment.resources.device, experiment.resources.pool)
-            models = replace(models, bonus_encoder=None, policy_encoder=None)
+            models = backend.settled(replace(models, bonus_encoder=None, policy_encoder=None))
             alignment = fit_alignment(memory, models, backend.describe(models, 0), backend)
             add_plain_and_attending(
                 "shelm", "shelm" if own_beta else None, prober.bridged("shelm", embedded, alignment)

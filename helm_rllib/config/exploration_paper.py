@@ -36,7 +36,9 @@ def exploration_paper_experiment(name: str, overrides: Mapping[str, Any]) -> dic
     shared = {key: value for key, value in by_method.get("every", {}).items() if key in kind.model_fields}
     changes = {f"exploration.{key}": value for key, value in (shared | by_method.get(method, {})).items()}
     changes |= {"env.id": f"helm_rllib/{task['env']}", "exploration.method": method}
-    changes["env_steps"] = task.get("env_steps", group["env_steps"])
+    usual_goal = "grounded" if "grounded_steps" in task and "env.id" not in overrides else "words"
+    if task["group"] == "small-playroom" and str(overrides.get("policy.goal", usual_goal)).lower() == "grounded":
+        group = group | settings["grounded"] | {"env_steps": task.get("grounded_steps", group["env_steps"])}
     tuned = _tuned(task.get("tuned"), method, overrides)
     if group["algorithm"]["name"] != "impala":  # P2's entropy costs suit advantages that are not standardised
         tuned.pop("algorithm.entropy_coefficient", None)

@@ -44,7 +44,7 @@ class EarlyStopping(Section):
     method: Annotated[str, one_of("none", "asha")] = "none"
     """`asha` judges each seed alone, so use it to tune, not to compare."""
     grace_steps: Positive | None = None
-    """No trial is stopped before. If unset, a quarter of the longest trial."""
+    """No trial is stopped before. If unset, a quarter of the longest trial's training."""
     reduction_factor: Annotated[Number, Field(ge=1.1)] = 2.0
     """One trial in so many goes on at each rung."""
 
@@ -227,5 +227,9 @@ def _check_early_stopping(stopping: EarlyStopping, trials: list[Trial], document
     where = document.where("early_stopping")
     if stopping.method == "none" and stopping.model_fields_set - {"method"}:
         raise UserError(f"{where}: early_stopping has settings but no method; add method: asha")
+    if stopping.grace_steps and stopping.grace_steps <= max(trial.experiment.grounding_steps for trial in trials):
+        raise UserError(
+            f"{where}: early_stopping.grace_steps must be above policy.grounding_steps, which train nothing"
+        )
     if stopping.grace_steps and stopping.grace_steps >= max(trial.experiment.env_steps for trial in trials):
         raise UserError(f"{where}: early_stopping.grace_steps is not below env_steps, so nothing could stop early")

@@ -79,10 +79,12 @@ def moved_with(run: Path, path: Path) -> Path:
 
     What a job had uploaded is looked for in the current folder first, which is the project or its new upload.
     """
+    place = within_upload(path)
+    here = Path(place).absolute() if place and os.path.exists(place) else None
+    if here and (within_upload(here) or not os.path.exists(path)):  # an old upload may linger on this node alone
+        return here
     if os.path.exists(path):
         return path
-    if (place := within_upload(path)) and os.path.exists(place):
-        return Path(place).absolute()
     ends = (Path(*path.parts[start:]) for start in range(1, len(path.parts)))
     return next((above / end for end in ends for above in run.resolve().parents if os.path.exists(above / end)), path)
 

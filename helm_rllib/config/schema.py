@@ -213,6 +213,11 @@ class Experiment(Section):
     def _steps_are_left_to_train(self) -> Self:
         if self.grounding_steps >= self.env_steps:
             raise ValueError(f"policy.grounding_steps count in env_steps, so they must be below {self.env_steps}")
+        decay = getattr(self.exploration, "decay_steps", None)
+        if decay and decay <= self.grounding_steps:
+            raise ValueError(
+                f"the bonus would be gone before training; raise exploration.decay_steps above {self.grounding_steps}"
+            )
         return self
 
     @model_validator(mode="after")
@@ -235,8 +240,8 @@ class Experiment(Section):
                 raise ValueError(
                     f"sequences would be overwritten before they end; raise algorithm.replay_steps to {least}"
                 )
-            if algorithm.learning_starts >= self.env_steps:
-                raise ValueError(f"nothing would be learned; lower algorithm.learning_starts below {self.env_steps}")
+            if algorithm.learning_starts >= (sampled := self.env_steps - self.grounding_steps):
+                raise ValueError(f"nothing would be learned; lower algorithm.learning_starts below {sampled}")
         return self
 
 

@@ -36,6 +36,9 @@ def validate_experiment(data: Mapping[str, Any], locate: Locate, imports: bool =
     """Without `imports`, the settings of plug-ins are taken as they stand. That suits data that we wrote."""
     sections = {name: _validate_variant(name, data[name], locate, imports) for name in VARIANTS if name in data}
     experiment: Experiment = validate(Experiment, {**data, **sections, "env": data.get("env") or {}}, "", locate)
+    if experiment.is_grounded:  # written out, so that it stays true when a run's budget is raised
+        policy = experiment.policy.model_copy(update={"grounding_steps": experiment.grounding_steps})
+        experiment = experiment.model_copy(update={"policy": policy})
     return _with_encoder_settings(experiment, locate) if imports else experiment
 
 

@@ -38,18 +38,18 @@ _MAX_TEMP_PATH = 20  # Ray adds about 85 characters, and a socket's path may hav
 
 
 @contextlib.contextmanager
-def ray_session(logs: Path | None = None, experiments: Sequence[Experiment] = ()) -> Iterator[None]:
+def ray_session(logs: Path | None = None, modules: Sequence[Path] = (), cpus: int | None = None) -> Iterator[None]:
     """Use the Ray that is running in this process, or the one at RAY_ADDRESS, or else a new local one.
 
-    A local Ray's logs are copied to `logs` at the end. The experiments' own modules are sent to a cluster's nodes.
+    A local Ray's logs are copied to `logs` at the end. `modules` are sent to the nodes of a cluster.
     """
     if ray.is_initialized():
         yield
     elif (address := os.environ.get("RAY_ADDRESS", "local")) not in ("", "local"):
-        with _joined(address, _own_modules(experiments)):
+        with _joined(address, modules):
             yield
     else:
-        with local_ray(logs, experiments=experiments):
+        with local_ray(logs, cpus=cpus):
             yield
 
 
@@ -61,7 +61,7 @@ def training_session(logs: Path, experiments: Sequence[Experiment]) -> Iterator[
         torch_threads(min(torch.get_num_threads(), node_cpus())),  # torch counts the host's cores
         noise_to(logs / "driver.log"),
         interrupt_once(),
-        ray_session(logs / "logs", experiments),
+        ray_session(logs / "logs", _own_modules(experiments), local_cpus(experiments)),
         interrupt_once(),
     ):
         yield
@@ -79,9 +79,9 @@ def _own_modules(experiments: Iterable[Experiment]) -> list[Path]:
 
 
 def keep_ray_session(experiment: Experiment) -> None:
-    """`ray_session` until the process ends."""
+    """`ray_session` until the process ends. The script may yet ask for anything, so no quota bounds its CPUs."""
     stack = contextlib.ExitStack()
-    stack.enter_context(ray_session(experiments=[experiment]))
+    stack.enter_context(ray_session(modules=_own_modules([experiment]), cpus=usable_cpus()))
     atexit.register(stack.close)
 
 
@@ -113,9 +113,7 @@ def _shipping(modules: Sequence[Path]) -> dict[str, list[str]] | None:
 
 
 @contextlib.contextmanager
-def local_ray(
-    logs: Path | None, dashboard_port: int | None = None, experiments: Sequence[Experiment] = ()
-) -> Iterator[None]:
+def local_ray(logs: Path | None, dashboard_port: int | None = None, cpus: int | None = None) -> Iterator[None]:
     """A Ray on loopback that contacts nothing, and leaves no process behind."""
     parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     temp = Path(tempfile.mkdtemp(prefix="ray", dir=parent if len(parent) <= _MAX_TEMP_PATH else "/tmp"))
@@ -128,7 +126,7 @@ def local_ray(
                 init_quietly(
                     temp,
                     dashboard_port,
-                    num_cpus=local_cpus(experiments),
+                    num_cpus=node_cpus() if cpus is None else cpus,
                     resources={"TPU": 0},  # looking for TPUs asks a metadata address too
                     log_to_driver=False,
                     logging_level=logging.WARNING,

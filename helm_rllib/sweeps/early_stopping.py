@@ -19,7 +19,8 @@ class ResumableASHA(FIFOScheduler):
         self._budgets = {trial.name: trial.experiment.env_steps for trial in trials}
         self._judged_by = options.metric
         longest, stopping = max(self._budgets.values()), options.early_stopping
-        grace = stopping.grace_steps or max(1, longest // 4)
+        walk = max(trial.experiment.grounding_steps for trial in trials)
+        grace = stopping.grace_steps or walk + max(1, (longest - walk) // 4)
         by_task: dict[str, ASHAScheduler] = defaultdict(
             lambda: ASHAScheduler("env_steps", options.metric, "max", longest, grace, stopping.reduction_factor)
         )

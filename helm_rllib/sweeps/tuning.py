@@ -15,6 +15,7 @@ import ray
 from ray import tune
 
 from helm_rllib.agent.spec import AgentSpec
+from helm_rllib.errors import RunError, UserError
 from helm_rllib.launch.capacity import require_capacity
 from helm_rllib.launch.cluster import training_session
 from helm_rllib.launch.demands import distinct_pools, pool_demands, pool_key, trial_demands
@@ -130,7 +131,10 @@ def _with_earlier_run(store: Store, trial: str, context: RunContext) -> RunConte
         return context
     if any(name.endswith(".safetensors") for name in store.names(trial)):
         return context
-    return context.with_earlier_run(lambda text: say(f"{trial}: {text}"))
+    try:
+        return context.with_earlier_run(lambda text: say(f"{trial}: {text}"))
+    except (UserError, RunError):  # the trial meets it again and fails with it, which stops no other
+        return context
 
 
 @contextlib.contextmanager

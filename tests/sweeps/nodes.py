@@ -11,9 +11,8 @@ from tests.helpers import ROOT, free_port, wait_until
 
 HEAD = """
 import json, signal, sys, ray
-from unittest import mock
 from helm_rllib.launch import cluster
-with mock.patch.object(cluster, "usable_cpus", lambda: 0), cluster.local_ray(None):
+with cluster.local_ray(None, cpus=0):
     print(json.dumps(ray.get_runtime_context().gcs_address), flush=True)
     signal.pause()
 """

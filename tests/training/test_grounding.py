@@ -8,11 +8,13 @@ import torch
 
 import helm_rllib
 from helm_rllib.agent import grounding
+from helm_rllib.config.grids import SweepOptions, Trial
 from helm_rllib.envs.goals import goal_codes
 from helm_rllib.errors import UserError
 from helm_rllib.networks.grounder import MAPS, OTHER_WORDS, Grounder, maps_entry
 from helm_rllib.specs import Entry
-from helm_rllib.storage.checkpoints import newest_checkpoint
+from helm_rllib.storage.checkpoints import list_checkpoints, newest_checkpoint
+from helm_rllib.sweeps.early_stopping import ResumableASHA
 from helm_rllib.training.api import agent_spec_of
 from tests.helpers import CUE, record_of, rows_of, tiny
 from tests.toy_envs import Point
@@ -103,6 +105,8 @@ def test_the_vocabulary_and_the_scores_by_hand(monkeypatch):
         ({"env__kwargs": {"caption": None}}, r'needs text as info\["caption"\].*set policy.goal to words'),
         ({"env__kwargs": {"caption": "Squares."}}, "no word tells the captions of 100 random steps apart"),
         ({"policy__grounding_steps": 256}, "must be below 256"),
+        ({"algorithm": "r2d2", "algorithm__learning_starts": 200}, "learning_starts below 156"),
+        ({"exploration__method": "vis_ngu", "exploration__decay_steps": 100}, "decay_steps above 100"),
     ],
 )
 def test_what_cannot_be_grounded_is_refused(models, changes, cause):
@@ -113,3 +117,40 @@ def test_what_cannot_be_grounded_is_refused(models, changes, cause):
 def test_captions_that_share_no_word_with_the_goals_are_warned_of(models, warnings):
     grounding.ground(agent_spec_of(grounded(models, env__kwargs={"caption": "{:.2}x"})), print)
     assert "no word of the goals tells captions apart" in warnings[-1]
+
+
+def test_the_walk_keeps_its_length_when_the_budget_is_raised():
+    short = helm_rllib.load_experiment("playroom-lift", {"env_steps": "40k"})
+    assert helm_rllib.load_experiment(short, {"env_steps": "1M"}).grounding_steps == 10_000
+    assert helm_rllib.load_experiment("playroom-lift").grounding_steps == 32_000
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "goal", "encoder"),
+    [
+        ("playroom-lift", {}, "grounded", "none"),
+        ("playroom-lift", {"policy.goal": "words"}, "words", "small_cnn"),
+        ("playroom-lift", {"env.id": CUE}, "words", "small_cnn"),
+        ("playroom-put", {}, "words", "small_cnn"),
+        ("playroom-put", {"policy.goal": "grounded"}, "grounded", "none"),
+    ],
+)
+def test_a_packaged_task_is_grounded_only_where_that_is_known_to_work_or_asked_for(name, changes, goal, encoder):
+    policy = helm_rllib.load_experiment(name, changes).policy
+    assert (policy.goal, policy.encoder) == (goal, encoder)
+
+
+def test_early_stopping_waits_for_training():
+    experiment = helm_rllib.load_experiment("playroom-lift", {"env_steps": 400})
+    scheduler = ResumableASHA(SweepOptions(), [Trial(name, {}, experiment) for name in "ab"], {})
+    for steps, decisions in ((110, ["CONTINUE"] * 2), (180, ["CONTINUE", "STOP"])):
+        rows = [{"env_steps": steps, "task_return": score} for score in (1.0, 0.0)]
+        assert list(map(scheduler._judge, "ab", rows)) == decisions
+
+
+def test_a_run_that_has_only_walked_is_no_source(models, local_ray, tmp_path):
+    experiment = grounded(models, exploration__method="vis_ngu")
+    run = helm_rllib.train(experiment, tmp_path / "run")
+    list_checkpoints(run / "checkpoints")[-1].unlink()
+    with pytest.raises(UserError, match="has not trained yet"):
+        agent_spec_of(helm_rllib.load_experiment(experiment, {"exploration.source_run": str(run)}))

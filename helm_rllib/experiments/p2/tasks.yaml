@@ -18,23 +18,36 @@ groups:
     exploration: {method: lse_ngu}
   small-playroom:
     env_steps: 250k
+    # A reward comes about once in 1,000 steps. Batches are long and rewards scaled, so that each update has a few.
     algorithm:
       name: ppo
-      learning_rate: 1e-3
-      final_learning_rate: 0
-      adam_epsilon: 1e-5
-      rollout_length: 32
-      minibatches: 4
+      rollout_length: 256
+      minibatches: 16
+      epochs: 1
       gamma: 0.97
       gae_lambda: 0.9
-    policy: {goal: grounded, encoder: none}
-    resources: {envs_per_runner: 32}
-    precision: {policy: auto}
+      entropy_coefficient: 0.02
+      normalise_rewards: true
     exploration: {method: none}
   small-city:
     env_steps: 200k
     algorithm: {name: ppo, rollout_length: 64, gamma: 0.97, gae_lambda: 0.95, epochs: 1}
     exploration: {method: lang_ngu}
+
+# What `policy.goal: grounded` lays over `small-playroom`, whose algorithm it replaces.
+grounded:
+  algorithm:
+    name: ppo
+    learning_rate: 1e-3
+    final_learning_rate: 0
+    adam_epsilon: 1e-5
+    rollout_length: 32
+    minibatches: 4
+    gamma: 0.97
+    gae_lambda: 0.9
+  policy: {goal: grounded, encoder: none}
+  resources: {envs_per_runner: 32}
+  precision: {policy: auto}
 
 methods:
   city:
@@ -63,7 +76,7 @@ tasks:
   playroom-lift:
     group: small-playroom
     env: PlayroomLift-v0
-    env_steps: 160k
+    grounded_steps: 160k  # it is grounded unless policy.goal or env.id is set
     tuned: one-room
     summary: PPO with grounded goals on PlayroomLift on a laptop
   playroom-put:

@@ -24,6 +24,10 @@ class Cache:
     attention: list[Tensor] | None = None
 
     @property
+    def rows(self) -> int:
+        return self.inputs.shape[0]
+
+    @property
     def length(self) -> int:
         return self.inputs.shape[1]
 

@@ -11,6 +11,7 @@ from helm_rllib.frozen.attention import Cache
 from helm_rllib.frozen.cuda_graphs import RecordedStep
 from helm_rllib.frozen.devices import sent_to
 from helm_rllib.frozen.layers import FLOAT_TYPES
+from helm_rllib.frozen.stage import Stage
 from helm_rllib.frozen.tokens import TokenTable
 
 _CACHE_TYPES = {**FLOAT_TYPES, "int8": torch.bfloat16}
@@ -28,6 +29,8 @@ class LanguageModel(nn.Module, abc.ABC):
         self.width, self.layers, self.heads, self.head_width = tokens.width, layers, heads, head_width
         self.place_caches("float32", torch.device("cpu"))
         self.token_mean, self.token_std = tokens.moments()
+        self.stage = Stage(0)  # a server gives it room
+        self.passes = 0  # through the layers, so far
 
     @staticmethod
     def check_settings(config: Mapping[str, Any], supported: Mapping[str, Any]) -> None:
@@ -39,6 +42,10 @@ class LanguageModel(nn.Module, abc.ABC):
     def max_length(self) -> int | None:
         """The longest window that the model can hold, if there is a limit."""
         return None
+
+    @property
+    def replays_graphs(self) -> bool:
+        return self.device.type == "cuda" and self.uses_graphs
 
     def place_caches(self, precision: str, device: torch.device) -> None:
         self.device, self._cache_type = device, _CACHE_TYPES[precision]
@@ -56,16 +63,32 @@ class LanguageModel(nn.Module, abc.ABC):
         """Advance several caches. Per cache: inputs [B, D], and steps [B] on the host -> outputs [B, D].
 
         `steps` is each row's step number within its episode, so step 0 is a reset, and repeating a step changes
-        nothing. On a CPU the linear layers see all rows together. On CUDA each cache replays its own graph.
+        nothing. The linear layers see all rows together, or with graphs as many as fit on the stage.
         """
-        steps = [sent_to(t, self.device) for t in steps]
-        if self.device.type == "cuda" and self.uses_graphs and all(cache.attention is None for cache in caches):
-            return [self._replay(*each) for each in zip(inputs, steps, caches, strict=True)]
-        return list(self.advance(inputs, steps, caches).split([len(x) for x in inputs]))
+        if not self.replays_graphs or any(cache.attention is not None for cache in caches):
+            self.passes += 1
+            sent = [sent_to(t, self.device) for t in steps]
+            return list(self.advance(inputs, sent, caches).split([cache.rows for cache in caches]))
+        outputs: dict[int, Tensor] = {}
+        for group in self.stage.groups(caches):
+            self.passes += 1
+            x = torch.cat([inputs[index] for index in group])
+            t = sent_to(torch.cat([steps[index] for index in group]), self.device)
+            outputs.update(zip(group, self._replay_together(x, t, [caches[index] for index in group]), strict=True))
+        return [outputs[index] for index in range(len(caches))]
 
     @abc.abstractmethod
     def advance(self, inputs: Sequence[Tensor], steps: Sequence[Tensor], caches: Sequence[Cache]) -> Tensor:
         """The part of `step` that runs on the device, and never looks at a value. -> [all rows, D]."""
+
+    def _replay_together(self, x: Tensor, steps: Tensor, caches: Sequence[Cache]) -> Sequence[Tensor]:
+        if len(caches) == 1:
+            return [self._replay(x, steps, caches[0])]
+        joint = self.stage.join(caches)
+        spare = joint.rows - len(x)
+        output = self._replay(nn.functional.pad(x, (0, 0, 0, spare)), nn.functional.pad(steps, (0, spare)), joint)
+        self.stage.hand_back(joint, steps, caches)
+        return output[: len(x)].split([cache.rows for cache in caches])
 
     def _replay(self, x: Tensor, steps: Tensor, cache: Cache) -> Tensor:
         if cache.graph is None:

@@ -13,6 +13,7 @@ from helm_rllib.frozen.images import ImageEncoder, grey_pixels
 from helm_rllib.frozen.language import LanguageModel
 from helm_rllib.frozen.loading import load_image_encoder, load_language_model, load_text_encoder, load_token_table
 from helm_rllib.frozen.sources import Source, cannot_load, locate
+from helm_rllib.frozen.stage import Stage
 from helm_rllib.frozen.student import Student
 from helm_rllib.frozen.texts import TextEncoder
 from helm_rllib.frozen.tokens import TokenTable
@@ -39,8 +40,13 @@ def _bytes_of(module: nn.Module) -> int:
 class ModelStore:
     """`make_room(bytes, what)` is called before each load, and raises if they do not fit."""
 
-    def __init__(self, device: torch.device, cache_bytes: int, make_room: Callable[[int, str], None]) -> None:
-        self._device, self._cache_bytes, self._make_room = device, cache_bytes, make_room
+    def __init__(
+        self, device: torch.device, cache_bytes: int, stage_bytes: int, make_room: Callable[[int, str], None]
+    ) -> None:
+        self._device = device
+        self._cache_bytes = cache_bytes
+        self._stage_bytes = stage_bytes
+        self._make_room = make_room
         self._entries: dict[ModelSpec, _Entry] = {}
 
     def __len__(self) -> int:
@@ -78,6 +84,7 @@ class ModelStore:
     def language_model(self, spec: ModelSpec) -> LanguageModel:
         if spec not in self._entries:
             model = load_language_model(self._source(spec), spec.precision, self._device, spec.layers)
+            model.stage = Stage(self._stage_bytes)
             tokens = model.token_mean.numpy(), model.token_std.numpy()
             info = ModelInfo(model.width, model.fingerprint, self._device.type, None, model.layers, *tokens)
             self._entries[spec] = _Entry(model, info, _bytes_of(model))

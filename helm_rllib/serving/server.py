@@ -29,6 +29,8 @@ from helm_rllib.serving.protocol import (
 
 # A dropped session loses nothing, since its client replays it. So when room is short, a brief pause is enough.
 IDLE_SECONDS_WHEN_FULL = 60.0
+# Of the memory limit, and on top of it, as activations are: the default limit leaves four times as much of a GPU free.
+_STAGE_SHARE = 1 / 16
 
 _Embedded = dict[ModelSpec | None, dict[bytes, np.ndarray]]
 
@@ -47,7 +49,7 @@ class FrozenServer:
     def __init__(self, device: torch.device, memory_limit: int, cache_bytes: int) -> None:
         self._device = device
         self._memory_limit = memory_limit
-        self.store = ModelStore(device, cache_bytes, self._make_room)
+        self.store = ModelStore(device, cache_bytes, int(_STAGE_SHARE * memory_limit), self._make_room)
         self._sessions: dict[str, _OpenSession] = {}
         self._loading: set[ModelSpec] = set()
         self._totals: Counter[str] = Counter()
@@ -113,7 +115,7 @@ class FrozenServer:
             **{name: self._totals[name] for name in ("batches", "requests", "rows", "lookups", "encoded")},
             "busy_seconds": self._busy_seconds,
             "sessions": len(self._sessions),
-            "slots": sum(len(history.cache.inputs) for history in histories),
+            "slots": sum(history.cache.rows for history in histories),
             "models": len(self.store),
             "bytes": self._used(),
         }
@@ -126,8 +128,11 @@ class FrozenServer:
         needs = [encoder_needs(each.models, r.keys, r.bonus_keys) for each, r in zip(sessions, requests, strict=True)]
         embedded = self._embed(needs, {key: frame for request in requests for key, frame in request.frames.items()})
 
+        models = {each.history.model for each in sessions if each.history}
+        before = sum(model.passes for model in models)
         histories = self._advance(sessions, requests, embedded)
-        self._totals.update(batches=1, requests=len(requests), rows=sum(len(request.steps) for request in requests))
+        batches = max(1, sum(model.passes for model in models) - before)  # what was computed together, not gathered
+        self._totals.update(batches=batches, requests=len(requests), rows=sum(len(each.steps) for each in requests))
         replies = []
         for index, (session, request, need) in enumerate(zip(sessions, requests, needs, strict=True)):
             session.last_used = time.monotonic()

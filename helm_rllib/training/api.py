@@ -58,7 +58,7 @@ def resume_run(out: PathLike) -> Path:
             spec = agent_spec_of(experiment, record)
             from helm_rllib.training.standalone import train_alone
 
-            train_alone(folder, spec)
+            train_alone(folder, spec, checkpoint)
     return folder.path
 
 

@@ -30,14 +30,16 @@ from helm_rllib.training.trainer import Trainer
 Announce = Callable[[str], object]
 
 
-def training_rows(folder: RunFolder, context: RunContext, announce: Announce) -> Generator[Row, None, None]:
-    """Train, giving each iteration's row. The caller holds the folder's lock.
+def training_rows(
+    folder: RunFolder, context: RunContext, announce: Announce, start: Checkpoint | None = None
+) -> Generator[Row, None, None]:
+    """Train, giving each iteration's row. The caller holds the folder's lock, and may have read `start` from it.
 
     However this ends, by being closed too, the last whole iteration is saved and `run.json` says how it ended.
     """
     try:
         folder.update_record(format_version=FORMAT_VERSION, status="running", error=None)
-        yield from _run(folder, context, announce)
+        yield from _run(folder, context, announce, start or folder.checkpoint_to_resume())
         folder.update_record(status="finished")
     except BaseException as error:
         record_ending(folder, error)
@@ -56,9 +58,8 @@ def describe_error(error: BaseException) -> str:
     return str(error) if isinstance(error, RunError | ValueError) else f"{type(error).__name__}: {error}"
 
 
-def _run(folder: RunFolder, context: RunContext, announce: Announce) -> Iterator[Row]:
+def _run(folder: RunFolder, context: RunContext, announce: Announce, start: Checkpoint | None) -> Iterator[Row]:
     folder.remove_partial_files()
-    start = folder.checkpoint_to_resume()
     with contextlib.ExitStack() as stack:
         if context.pool:
             context.pool.close(context.name)  # what an earlier attempt at this trial left behind

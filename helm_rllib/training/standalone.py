@@ -12,6 +12,7 @@ from helm_rllib.launch.demands import learner_demands, pool_demands, runner_dema
 from helm_rllib.pool.launch import RunningPool
 from helm_rllib.rllib.config import rllib_config
 from helm_rllib.rllib.context import RunContext, new_run_name
+from helm_rllib.storage.checkpoints import Checkpoint
 from helm_rllib.storage.run_folder import RunFolder
 from helm_rllib.training.logs.progress import progress_display, say
 from helm_rllib.training.run import record_ending, training_rows
@@ -19,13 +20,13 @@ from helm_rllib.training.run import record_ending, training_rows
 _KEPT: list[contextlib.ExitStack] = []
 
 
-def train_alone(folder: RunFolder, spec: AgentSpec) -> None:
+def train_alone(folder: RunFolder, spec: AgentSpec, start: Checkpoint | None = None) -> None:
     try:
         with contextlib.ExitStack() as stack:
             stack.enter_context(training_session(folder.ray, [spec.experiment]))
             context = _contexts(spec, stack)
             show = stack.enter_context(progress_display(spec.experiment.env_steps))
-            for row in stack.enter_context(contextlib.closing(training_rows(folder, context, say))):
+            for row in stack.enter_context(contextlib.closing(training_rows(folder, context, say, start))):
                 show(row)
     except BaseException as error:
         if folder.record()["status"] == "running":

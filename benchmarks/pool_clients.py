@@ -3,8 +3,8 @@
     python -m benchmarks.pool_clients [--device cuda] [--clients 1 4 16 64] [--lengths 16 256]
 
 It downloads nothing, and needs only torch, safetensors, psutil and tqdm. Each client has 16 envs whose frames are in
-the embedding cache. It calls the replica's server directly, so Ray's calls are not counted. Serving the clients together
-takes turns with serving them one by one.
+the embedding cache. It calls the replica's server directly, so Ray's calls are not counted. Serving the clients
+together takes turns with serving them one by one.
 """
 
 import argparse

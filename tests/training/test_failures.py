@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -14,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import helm_rllib
 from helm_rllib.errors import RunError, UserError
-from helm_rllib.storage import files
+from helm_rllib.storage import checkpoints, files
 from helm_rllib.storage.checkpoints import list_checkpoints, load_checkpoint, newest_checkpoint
 from helm_rllib.storage.run_folder import RunFolder
 from helm_rllib.training import standalone
@@ -243,6 +244,16 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(run_copy, cli,
     assert (result.code, "going on from 0 env steps" in result.out) == (0, True)
     assert newest.with_suffix(".damaged").exists()
     assert_one_unbroken_log(run_copy)
+
+
+def test_resume_reads_its_checkpoint_once(run_copy, monkeypatch):
+    list_checkpoints(run_copy / "checkpoints")[-1].unlink()
+    config = run_copy / "config.yaml"
+    config.write_text(config.read_text().replace("env_steps: 3000", "env_steps: 300"))
+    load = mock.Mock(wraps=checkpoints.load_checkpoint)
+    monkeypatch.setattr(checkpoints, "load_checkpoint", load)
+    helm_rllib.resume(run_copy)
+    assert (load.call_count, rows_of(run_copy)[-1]["env_steps"] >= 300) == (1, True)
 
 
 def test_resume_does_not_erase_the_log_of_a_run_without_checkpoints(run_copy):

@@ -2,31 +2,12 @@
 
 import sys
 
-import numpy as np
 from scipy.stats import binomtest
 
 from helm_rllib.agent.acting import TrainedRun
 from helm_rllib.agent.evaluation import play
-from helm_rllib.config.env import EnvSettings
-from helm_rllib.envs.endings import OUTCOME
-from helm_rllib.envs.inspection import task_of
-from helm_rllib.envs.making import build_env
 from helm_rllib.envs.outcomes import Outcome
-from helm_rllib.seeding import Stream, derive_seed
-
-
-def random_outcomes(settings: EnvSettings, episodes: int, seed: int = 0) -> list[Outcome]:
-    outcomes = []
-    with build_env(settings) as env:
-        generator, task = np.random.default_rng(seed), task_of(env, settings)
-        for number in range(episodes):
-            env.reset(seed=derive_seed(seed, Stream.EVALUATION_ENV, number))
-            is_over = False
-            while not is_over:
-                _, _, terminated, truncated, info = env.step(task.env_action(task.random_action(generator)))
-                is_over = terminated or truncated
-            outcomes.append(info[OUTCOME])
-    return outcomes
+from helm_rllib.envs.survey import random_outcomes
 
 
 def report(name: str, outcomes: list[Outcome]) -> None:

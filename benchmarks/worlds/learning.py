@@ -15,10 +15,10 @@ from typing import Any
 
 from scipy import stats
 
-from benchmarks.against_random import random_outcomes
 from helm_rllib.agent.acting import TrainedRun
 from helm_rllib.agent.evaluation import evaluate
 from helm_rllib.envs.outcomes import summarise
+from helm_rllib.envs.survey import random_outcomes
 
 
 def measure(paths: list[str], episodes: int, file: Path) -> list[dict[str, Any]]:

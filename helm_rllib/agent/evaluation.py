@@ -20,6 +20,7 @@ from helm_rllib.envs.guards import OwnGenerators
 from helm_rllib.envs.inspection import for_the_same_agent, task_of
 from helm_rllib.envs.making import build_env
 from helm_rllib.envs.outcomes import Outcome, evidence_in, metric_names, success_rule, summarise
+from helm_rllib.envs.survey import MAX_EPISODE_STEPS
 from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
 from helm_rllib.frozen.weights import seeded_initialisation
@@ -27,7 +28,6 @@ from helm_rllib.networks.actions import choose_action
 from helm_rllib.seeding import Stream, derive_seed
 
 VIDEO_EPISODES = 5
-MAX_EPISODE_STEPS = 100_000  # unless env.max_episode_steps is set
 _ENVS = 16
 _SET_A_LIMIT = "set env.max_episode_steps, as with `evaluate --set env.max_episode_steps=1000`"
 
@@ -46,6 +46,7 @@ class _Episode:
 class Evaluation:
     summary: dict[str, Any]
     episodes: list[dict[str, Any]]
+    evidence: set[str]  # of what success means, in these episodes
 
 
 def evaluate(
@@ -76,7 +77,7 @@ def evaluate(
         "models": {role: spec.name for role, spec in run.spec.models},
         **video_facts,
     }
-    return Evaluation(summary, _lines(run, outcomes, seed))
+    return Evaluation(summary, _lines(run, outcomes, seed), evidence_in(outcomes))
 
 
 def _lines(run: TrainedPolicy, outcomes: Sequence[Outcome], seed: int) -> list[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from helm_rllib.agent.spec import AgentSpec
 from helm_rllib.agent.walking import Announce, holding, with_progress
+from helm_rllib.envs.goals import plain_words
 from helm_rllib.envs.guards import OwnGenerators
 from helm_rllib.envs.infos import caption_in
 from helm_rllib.envs.making import build_env
@@ -29,7 +29,6 @@ _EPISODE_LIMITS = (*[16] * 63, 256)
 _LONGEST_HOLD = 4
 _RAREST, _COMMONEST = 0.005, 0.9  # shares of the captions
 _MOST_WORDS = 256
-_ARTICLES = {"a", "an", "the"}
 _SIDED = {"left", "right", "east", "west"}  # a mirrored frame would need another caption
 _UNSEEN_SHARE = 0.08
 
@@ -40,10 +39,6 @@ class _Walk:
     captions: list[set[str]] = field(default_factory=list)
     episodes: list[int] = field(default_factory=list)
     goal_words: set[str] = field(default_factory=set)
-
-
-def _words(text: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"\w+", text)} - _ARTICLES
 
 
 def ground(spec: AgentSpec, announce: Announce) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -107,11 +102,11 @@ def _walked(spec: AgentSpec, seed: int, announce: Announce) -> _Walk:
 
     def keep(observation: Any, info: dict[str, Any]) -> None:
         frame = task.frozen_input(task.policy_inputs(observation))
-        walk.goal_words |= _words(observation["goal"])
+        walk.goal_words |= plain_words(observation["goal"])
         if (key := frame_key(frame)) not in seen:
             seen.add(key)
             walk.frames.append(resized(torch.tensor(frame)[None])[0])
-            walk.captions.append(_words(caption_in(info)))
+            walk.captions.append(plain_words(caption_in(info)))
             walk.episodes.append(episode)
 
     with OwnGenerators(lambda: build_env(spec.experiment.env, spec.env_spec), seed) as env:

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from helm_rllib.cli import align, doctor, evaluate, inspect, listing, probe, report, resume, show, sweep, train
+from helm_rllib.cli import align, doctor, evaluate, inspect, listing, probe, report, resume, show, sweep, train, trying
 from helm_rllib.errors import RunError, UserError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("try")(trying.try_env)
 app.command()(train.train)
 app.command()(show.show)
 app.command()(sweep.sweep)

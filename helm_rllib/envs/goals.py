@@ -9,6 +9,12 @@ import numpy as np
 from helm_rllib.errors import UserError
 
 MAX_WORDS = 96
+_ARTICLES = {"a", "an", "the"}
+
+
+def plain_words(text: str) -> set[str]:
+    """Those by which a goal is matched with a caption."""
+    return {word.lower() for word in re.findall(r"\w+", text)} - _ARTICLES
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,0 +1,147 @@
+"""The rules by which `try` turns a survey of an env into settings. None of them reads the env's name."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from helm_rllib.config.schema import Experiment, model_names
+from helm_rllib.envs.survey import SURVEY_STEPS, Survey
+
+ENCODER = "clip-vit-b-32"
+_ENVS = 32
+_RARE_SIGNALS = SURVEY_STEPS // 100
+_FEW_NEW_FRAMES = 1 / 3  # grids show under a quarter, and 3D worlds about half
+_OFTEN_SOLVED = 0.05
+_SHORT_EPISODE = 20
+_TIME_LIMIT = 1000
+_RUNNERS, _CPUS_FOR_RUNNERS, _SLOW_STEP_SECONDS = 4, 8, 5e-4
+
+
+@dataclass(frozen=True)
+class Choice:
+    part: str
+    what: str
+    reason: str
+    settings: dict[str, Any]  # by dotted key
+
+
+def choose(facts: Survey, cpus: int) -> list[Choice]:
+    rules = _episodes, _inputs, _memory, _bonus, _learning, _length
+    return [choice for rule in rules if (choice := rule(facts))] + [_machine(facts, cpus)]
+
+
+def _rewards_are_rare(facts: Survey) -> bool:
+    return facts.signals < _RARE_SIGNALS
+
+
+def _is_like_a_grid(facts: Survey) -> bool:
+    return facts.task.has_image and facts.new_share < _FEW_NEW_FRAMES
+
+
+def _is_about_the_goal(facts: Survey) -> bool:
+    """If random play often succeeds, the hard part is to tell which thing is meant, and not to find it."""
+    has_both = facts.task.has_image and facts.task.reads_goal
+    return has_both and facts.captions_name_goals and (facts.success_rate or 0) >= _OFTEN_SOLVED
+
+
+def _episodes(facts: Survey) -> Choice | None:
+    if facts.episodes:
+        return None
+    reason = f"no episode ended in {SURVEY_STEPS:,} steps"
+    return Choice("episodes", f"cut at {_TIME_LIMIT:,} steps", reason, {"env.max_episode_steps": _TIME_LIMIT})
+
+
+def _inputs(facts: Survey) -> Choice:
+    task = facts.task
+    if _is_about_the_goal(facts):
+        reason = f"the goal varies, captions use its words, and random play succeeds in {facts.success_rate:.0%}"
+        settings = {"policy.goal": "grounded", "policy.encoder": "none"}
+        return Choice("inputs", "maps of the goal's words", f"{reason} of episodes", settings)
+    seen = [f"{task.height}x{task.width} pixels"] * task.has_image + ["the goal"] * task.reads_goal
+    seen += [f"{sum(task.vectors.values())} numbers"] * bool(task.vectors)
+    reason = "the rest may leak hidden state; env.inputs adds it" if task.left_out else "that is all the env gives"
+    return Choice("inputs", " and ".join(seen), reason, {"policy.encoder": "patch_cnn"} if task.has_image else {})
+
+
+def _memory(facts: Survey) -> Choice:
+    if _is_about_the_goal(facts):
+        return Choice("memory", "none", "the maps show where the goal is", {})
+    if _rewards_are_rare(facts) and _is_like_a_grid(facts):
+        reason = f"rewards are too rare to train one, and the encoder need see only {facts.new_share:.0%} of the frames"
+        return Choice("memory", f"bag of {ENCODER}", reason, {"memory.method": "bag", "memory.image_encoder": ENCODER})
+    length = _gradient_steps(facts)
+    reason = "rewards are common enough to train one"
+    if _rewards_are_rare(facts):
+        reason = "a frozen encoder would be slow on so many new frames" if facts.task.has_image else "there is no image"
+    return Choice("memory", f"gru over {length} steps", reason, {"memory.method": "gru", "memory.length": length})
+
+
+def _gradient_steps(facts: Survey) -> int:
+    """Short episodes are spanned whole."""
+    return next((length for length in (8, 16, 32, 64) if 0 < facts.longest_episode <= length), 32)
+
+
+def _bonus(facts: Survey) -> Choice:
+    found = f"{facts.signals:,} of {SURVEY_STEPS:,} random steps told better play from worse"
+    if _is_about_the_goal(facts) or not _rewards_are_rare(facts):
+        return Choice("bonus", "none", found, {})
+    if _is_like_a_grid(facts) or not facts.task.has_image:
+        return Choice("bonus", "novelty", found, {"exploration.method": "novelty"})
+    if facts.signals:
+        return Choice("bonus", "none", f"{found}, and novelty is unproven where most frames are new", {})
+    settings = {"exploration.method": "novelty", "exploration.image_encoder": f"student:{ENCODER}"}
+    return Choice("bonus", f"novelty on a student of {ENCODER}", f"{found}, and most frames are new", settings)
+
+
+def _learning(facts: Survey) -> Choice:
+    has_bonus = bool(_bonus(facts).settings)
+    rollout = max(32, _memory(facts).settings.get("memory.length", 0))
+    settings: dict[str, Any] = {
+        "learning_rate": 1e-3,
+        "adam_epsilon": 1e-5,
+        "rollout_length": rollout,
+        "minibatches": 4,
+    }
+    if has_bonus or _is_about_the_goal(facts):
+        settings |= {"gamma": 0.97, "gae_lambda": 0.9}
+        reason = "a bonus pays all along the way" if has_bonus else "the goal is near"
+    else:
+        settings |= {"gamma": 0.99, "gae_lambda": 0.95, "normalise_rewards": True}
+        reason = "the rewards are rescaled, so their size does not matter"
+    if not has_bonus:
+        settings |= {"final_learning_rate": 0}
+    what = f"PPO, discount {settings['gamma']}, batches of {_ENVS * rollout:,}"
+    return Choice("learning", what, reason, {f"algorithm.{key}": value for key, value in settings.items()})
+
+
+def _length(facts: Survey) -> Choice:
+    is_short = 0 < facts.longest_episode <= _SHORT_EPISODE and not _rewards_are_rare(facts)
+    steps = 50_000 if is_short else 200_000
+    reason = f"random play's episodes last up to {facts.longest_episode or _TIME_LIMIT:,} steps"
+    return Choice("length", f"{steps:,} env steps", reason, {"env_steps": steps})
+
+
+def _machine(facts: Survey, cpus: int) -> Choice:
+    runners = _RUNNERS if cpus >= _CPUS_FOR_RUNNERS and facts.step_seconds >= _SLOW_STEP_SECONDS else 0
+    settings = {
+        "resources.env_runners": runners,
+        "resources.envs_per_runner": _ENVS // max(1, runners),
+        "precision.policy": "auto",
+        "precision.encoder": "auto",
+    }
+    what = f"{_ENVS} envs in {f'{runners} processes' if runners else 'one process'}, precision auto"
+    return Choice("machine", what, f"it has {cpus} CPUs, and a step takes {1000 * facts.step_seconds:.2g} ms", settings)
+
+
+def estimated_seconds(facts: Survey, experiment: Experiment) -> float:
+    """Within a factor of three, without downloads. The costs are those of one core with bfloat16."""
+    task = facts.task
+    per_step = facts.step_seconds / max(1, experiment.resources.env_runners) + 2e-4
+    if task.has_image:
+        per_step += 8e-4 * task.height * task.width / 56**2
+    fitting = 300 if experiment.is_grounded else 0
+    for name in set(model_names(experiment)):
+        if name.startswith("student:"):
+            fitting += 400
+        else:
+            per_step += 0.03 * facts.new_share
+    return 30 + fitting + per_step * experiment.env_steps

@@ -6,7 +6,7 @@ OUT := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 endif
 export OUT
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test lint bench docs
 
 setup: .venv/.installed
 
@@ -26,6 +26,9 @@ test: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed
+
+docs: setup
+	$(BIN)/zensical build --strict
 
 lint: setup
 	$(BIN)/ruff check .

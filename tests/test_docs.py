@@ -9,7 +9,7 @@ import gymnasium
 import pytest
 import typer
 
-from docs import keys
+from docs import commands, keys
 from helm_rllib import load_experiment
 from helm_rllib.cli.app import app
 from helm_rllib.cli.options import experiment_from
@@ -113,3 +113,12 @@ def test_every_command_and_link_holds(page, monkeypatch):
 
 def test_the_page_of_keys_is_that_of_the_schema():
     assert PAGES["keys.md"].read_text() == keys.page(), "run python docs/keys.py"
+
+
+def test_the_page_of_commands_is_that_of_the_code():
+    assert PAGES["commands.md"].read_text() == commands.page(), "run python docs/commands.py"
+
+
+def test_the_site_lists_every_page():
+    listed = re.findall(r": ([\w-]+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(PAGES.keys() - {"README.md"})

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from benchmarks.evidence import kept, page, rows
+from benchmarks.evidence import kept, page, rows, tried
 from helm_rllib import load_experiment
 from helm_rllib.storage.run_folder import RunFolder
 from tests.analysis.made_up_runs import make_run
@@ -20,7 +20,7 @@ def test_every_row_loads_and_every_kept_run_is_of_its_row_and_of_its_best_choice
         }
         if all(RunFolder(path).exists() for path in tries):
             expected |= {results / row.run_name(n): row.experiment(row.best(tries), n) for n in range(row.seeds)}
-    for record in results.rglob("run.json"):
+    for record in set(results.rglob("run.json")) - set((results / tried.TABLE).rglob("run.json")):
         assert RunFolder(record.parent).experiment() == expected[record.parent]
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from helm_rllib.config.loading import experiment_yaml
@@ -35,11 +36,15 @@ def kept_run(experiment: Experiment, work: Path, kept: Path) -> RunFolder:
         return RunFolder(kept)
     work.parent.mkdir(parents=True, exist_ok=True)
     (file := work.with_name(f"{work.name}.yaml")).write_text(experiment_yaml(experiment))
+    return trained_and_kept(["train", file], work, kept)
+
+
+def trained_and_kept(command: Sequence[object], work: Path, kept: Path) -> RunFolder:
+    """`command` begins the run, unless `work` has it to resume."""
     folder, log = RunFolder(work), work.with_name(f"{work.name}.log")
-    _run(log, *(["resume", work] if folder.exists() else ["train", file, "--out", work]))
-    folder.keep_evaluation(
-        json.loads(_run(log, "evaluate", work, "--episodes", EPISODES, "--seed", experiment.seed, "--json"))
-    )
+    _run(log, *(["resume", work] if folder.exists() else [*command, "--out", work]))
+    seed = folder.experiment().seed
+    folder.keep_evaluation(json.loads(_run(log, "evaluate", work, "--episodes", EPISODES, "--seed", seed, "--json")))
     kept.mkdir(parents=True, exist_ok=True)
     rows = ({key: x and round(x, 4) for key, x in row.items() if key in _COLUMNS} for row in folder.rows())
     (kept / "metrics.jsonl").write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.evidence import tried
 from benchmarks.evidence.rows import Row, tables
 from helm_rllib.analysis.report.runs import Run, find_runs
 from helm_rllib.analysis.report.scores import Scoring
@@ -62,6 +63,8 @@ def page() -> str:
     every = tables()
 
     def filled(block: re.Match[str]) -> str:
+        if block[2] == tried.TABLE:
+            return block[1] + tried.table(ROOT / "results") + block[3]
         rows = every[block[2]]
         width = len(_HEADER) - (not any(row.choices for row in rows))
         every_line = [cells(row, ROOT / "results") for row in rows]

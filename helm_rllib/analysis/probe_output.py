@@ -34,7 +34,7 @@ def verdict(result: dict[str, Any]) -> str:
         finding = (
             f"collapses: in most draws the cosine is at least {COLLAPSED} at beta {', '.join(map(str, collapsed))}"
         )
-    return f"FrozenHopfield {finding} (P1 searches {searched})."
+    return f"FrozenHopfield {finding} (the memory paper searches {searched})."
 
 
 def probe_text(result: dict[str, Any], frames: ProbeFrames) -> str:
@@ -71,7 +71,7 @@ def save_figure(result: dict[str, Any], frames: ProbeFrames, path: Path) -> None
     betas, mean, std = (
         np.array([row[key] for row in result["hellinger"]]) for key in ("inverse_temperature", "mean", "std")
     )
-    axes["c"].axvspan(min(SEARCHED), max(SEARCHED), color="0.92", label="P1's search")
+    axes["c"].axvspan(min(SEARCHED), max(SEARCHED), color="0.92", label="the paper's search")
     axes["c"].plot(betas, mean, marker="o", markersize=3, label="mean")
     axes["c"].fill_between(betas, (mean - std).clip(0), (mean + std).clip(max=1), alpha=0.2, label="deviation")
     axes["c"].set(

@@ -18,7 +18,7 @@ def align(
     image_folder: Annotated[Path | None, path_option("The captions' images. By default beside the file.")] = None,
     images: Annotated[list[Path] | None, path_option("Print its nearest words. Repeatable.", "--image")] = None,
     max_words: Annotated[int | None, typer.Option(min=10, help="Use only those with the lowest token ids.")] = None,
-    pieces: Annotated[bool, typer.Option("--pieces", help="Match CLIP's word pieces, as P1's code does.")] = False,
+    pieces: Annotated[bool, typer.Option("--pieces", help="Match CLIP's word pieces, as the paper does.")] = False,
     max_images: Annotated[int, typer.Option(min=2, help="How many captioned images to draw.")] = 1000,
     min_caption_words: Annotated[int, typer.Option(min=1, help="Shared words that a caption must have.")] = 5,
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="Picks the folds and the images.")] = 0,

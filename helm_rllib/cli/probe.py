@@ -9,12 +9,12 @@ from helm_rllib.errors import UserError
 
 
 def probe(
-    experiment: Annotated[str, typer.Argument(help="Its memory's models are probed. P1's: p1-memory.")] = "quickstart",
+    experiment: Annotated[str, typer.Argument(help="Whose models to probe; the paper's is p1-memory.")] = "quickstart",
     assignments: SetOption = None,
     images: Annotated[
         tuple[Path, Path] | None, typer.Option(help="Two images. By default the key and the ball of the Memory task.")
     ] = None,
-    draws: Annotated[int, typer.Option(min=1, max=10_000, help="Of each random map. P1 has 1000.")] = 32,
+    draws: Annotated[int, typer.Option(min=1, max=10_000, help="Of each random map. The paper has 1000.")] = 32,
     out: Annotated[Path, path_option("The plot, as .png, .pdf or .svg.")] = Path("probe.png"),
     as_json: JsonOption = False,
 ) -> None:

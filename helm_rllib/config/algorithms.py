@@ -13,28 +13,29 @@ Steps = Annotated[Positive, Field(le=100_000)]
 class AlgorithmSettings(Variant):
     name: str
     learning_rate: LearningRate = 3e-4
-    """Of AdamW."""
+    """The step size of AdamW, the optimiser of the policy."""
     final_learning_rate: Fraction | None = None
     """The policy's rate moves in a straight line to this at `env_steps`."""
     rollout_length: Steps = 128
     """Steps that each env takes at a time."""
     gamma: Fraction = 0.99
-    """The discount."""
+    """The discount: a reward that comes one step later counts by this factor."""
     max_gradient_norm: AboveZero = 40.0
-    """Longer gradients are scaled down to it."""
+    """A gradient with a larger norm is scaled down to this one."""
     weight_decay: Fraction = 0.0
-    """Of AdamW."""
+    """How strongly AdamW pulls the weights toward 0."""
     adam_epsilon: Annotated[Number, Field(gt=0, le=1)] = 1e-8
     """AdamW damps the steps of weights whose gradients are smaller than this."""
 
 
 class ActorCriticSettings(AlgorithmSettings):
     entropy_coefficient: NonNegative = 0.01
-    """P2 tunes it per method, from 2.6e-5 to 2.4e-4."""
+    """The weight of the reward for keeping actions random. The exploration paper tunes it per method, from 2.6e-5 to
+    2.4e-4."""
     final_entropy_coefficient: NonNegative | None = None
     """The coefficient moves in a straight line to this at `env_steps`."""
     value_coefficient: NonNegative = 0.5
-    """IMPALA halves the squared error, and PPO does not."""
+    """The weight of the critic's loss. IMPALA halves the squared error, and PPO does not."""
 
 
 class PPOSettings(ActorCriticSettings):
@@ -42,20 +43,20 @@ class PPOSettings(ActorCriticSettings):
     max_gradient_norm: AboveZero = 0.5
     weight_decay: Fraction = 0.01
     epochs: Annotated[Positive, Field(le=1000)] = 3
-    """Passes over a batch."""
+    """How many times PPO passes over each batch."""
     minibatches: Positive = 8
-    """Parts of a batch."""
+    """Into how many parts each pass splits the batch. Each part is one update."""
     gae_lambda: Fraction = 0.99
-    """Of the generalised advantages."""
+    """The λ of generalised advantage estimation. A lower one trusts the critic more, and later rewards less."""
     clip_range: Annotated[Number, Field(gt=0, le=1)] = 0.2
-    """Of the probability ratio."""
+    """An update gains nothing from changing an action's probability by more than this share."""
     standardise_advantages: Annotated[str, one_of("batch", "minibatch")] = "batch"
-    """Over what."""
+    """Whether advantages get a mean of 0 and a deviation of 1 over the whole batch, or in each minibatch."""
     normalise_rewards: bool = False
     """Divide the reward, bonus included, by the running deviation of the discounted return, which moves once per batch.
     Logged returns stay raw."""
     reward_clip: AboveZero | None = None
-    """Then clip it to plus or minus this."""
+    """The reward that is trained on is clipped to plus or minus this, after any normalising."""
     bootstrap_time_limits: bool = True
     """If false, a time limit counts as the end of all reward."""
 
@@ -76,16 +77,16 @@ class R2D2Settings(AlgorithmSettings):
     batch_size: Steps = 32
     """Sequences in an update."""
     sequence_length: Steps = 100
-    """Sequences never cross episodes."""
+    """The steps in a sequence of the replay. A sequence never crosses episodes."""
     overlap: Annotated[Count, Field(ge=0)] | None = None
-    """Of consecutive sequences. If unset, half of one."""
+    """How many steps two consecutive sequences share. If unset, half of one."""
     burn_in: Annotated[Count, Field(ge=0, le=100_000)] = 20
     """Earlier steps that both networks run over, from the stored state, without gradient. Only a trained memory needs
     it."""
     n_step: Annotated[Positive, Field(le=1000)] = 5
-    """Rewards in a target."""
+    """How many steps' rewards a target sums, before it takes the network's own estimate."""
     replay_steps: Positive = 500_000
-    """Observations kept: P2's 10,000 sequences, with 50 steps of their own each."""
+    """Observations kept: the exploration paper's 10,000 sequences, with 50 steps of their own each."""
     learning_starts: Positive = 5_000
     """Steps in the replay before the first update."""
     replay_ratio: Annotated[Number, Field(gt=0, le=1000)] = 4.0
@@ -93,15 +94,15 @@ class R2D2Settings(AlgorithmSettings):
     priority_exponent: Fraction = 0.9
     """A sequence is drawn by its priority to this power."""
     importance_exponent: Fraction = 0.6
-    """Of the weights that correct for that."""
+    """How fully the loss corrects for drawing by priority, from 0 for not at all to 1."""
     priority_mix: Fraction = 0.9
     """A priority is this share of the largest error, and the rest of the mean error."""
     target_update_period: Positive = 400
-    """In updates."""
+    """How many updates lie between two copies of the weights to the target network."""
     epsilon: Fraction = 0.4
-    """Env i of N explores at epsilon^(1 + spread i / (N - 1))."""
+    """The largest chance of a random action. Env i of N has epsilon^(1 + epsilon_spread i / (N - 1))."""
     epsilon_spread: NonNegative = 7.0
-    """That spread."""
+    """How far the envs' chances of a random action differ. With 0, all have `epsilon`."""
 
     @property
     def stride(self) -> int:

@@ -89,7 +89,7 @@ class VisualNGUSettings(NGUSettings):
     implementation = "helm_rllib.exploration.ngu:ControllableNGU"
     stride: Positive = 1
     source_run: Text | None = None
-    """Freeze the embedding that this earlier run learned (P2, appendix B)."""
+    """Freeze the embedding that this earlier run learned (the exploration paper, appendix B)."""
 
     def idle_keys(self) -> list[str]:
         return BonusSettings.idle_keys(self)
@@ -100,13 +100,13 @@ class CaptionNGUSettings(NGUSettings):
     reads = "caption"
     bonus_scale: NonNegative = 0.1
     text_encoder: Text = "google-bert/bert-base-uncased"
-    """A [frozen model](models.md)."""
+    """The [frozen model](models.md) that embeds each caption for the bonus."""
 
 
 class ImageNGUSettings(NGUSettings):
     implementation = "helm_rllib.exploration.ngu:NGU"
     image_encoder: Text = "clip-vit-l-14"
-    """A [frozen model](models.md)."""
+    """The [frozen model](models.md) that embeds each frame for the bonus."""
     image_size: ImageSize = None
     """The side of the encoder's input. If unset, the model's own."""
 

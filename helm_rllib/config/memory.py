@@ -48,7 +48,7 @@ class GruSettings(CoreSettings):
 class BagSettings(MemorySettings):
     method: str = "bag"
     image_encoder: Text = "clip-rn50"
-    """A [frozen model](models.md)."""
+    """The [frozen model](models.md) that embeds each frame for the memory."""
     image_size: ImageSize = None
     """The side of the encoder's input. If unset, the model's own."""
     components: Size = 128
@@ -60,7 +60,7 @@ class BagSettings(MemorySettings):
 class FrozenMemorySettings(MemorySettings):
     method: str
     language_model: Text = "transfo-xl-wt103"
-    """A [frozen model](models.md)."""
+    """The [frozen model](models.md) that reads the episode's embeddings, and sums them up for the policy."""
     length: Size = 256
     """Steps attended to, the current one included."""
     layers: Positive | None = None
@@ -75,16 +75,16 @@ class FrozenMemorySettings(MemorySettings):
 
 class EncoderMemorySettings(FrozenMemorySettings):
     image_encoder: Text = "clip-rn50"
-    """A [frozen model](models.md)."""
+    """The [frozen model](models.md) that embeds each frame for the memory."""
     image_size: ImageSize = None
     """The side of the encoder's input. If unset, the model's own."""
 
 
 class AttendingMemorySettings(FrozenMemorySettings):
     inverse_temperature: InverseTemperature = 100.0
-    """Of vocabulary attention."""
+    """How sharply [vocabulary attention](memory.md) picks the nearest tokens."""
     similarity: Similarity = "cosine"
-    """Of vocabulary attention."""
+    """How vocabulary attention compares its input with each token."""
 
 
 class AttendingEncoderMemorySettings(AttendingMemorySettings, EncoderMemorySettings):
@@ -100,7 +100,7 @@ class AlignedMemorySettings(EncoderMemorySettings):
     inverse_temperature: InverseTemperature | None = None
     """If set, vocabulary attention follows the map."""
     similarity: Similarity = "cosine"
-    """Of vocabulary attention."""
+    """How vocabulary attention compares its input with each token."""
 
     def idle_keys(self) -> list[str]:
         return ["similarity"] if self.inverse_temperature is None else []

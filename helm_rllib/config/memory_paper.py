@@ -25,7 +25,7 @@ def _files() -> tuple[dict[str, Any], dict[tuple[str, str], dict[str, str]]]:
 
 
 def memory_paper_summaries() -> dict[str, str]:
-    return {name: f"P1 on {task['env.id']}" for name, task in _files()[0]["tasks"].items()}
+    return {name: f"The memory paper on {task['env.id']}" for name, task in _files()[0]["tasks"].items()}
 
 
 def memory_paper_experiment(name: str, overrides: Mapping[str, Any]) -> dict[str, Any]:

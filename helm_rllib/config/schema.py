@@ -52,7 +52,7 @@ class PolicySettings(Section):
     """The trainable network for images, or [your own](extending.md#an-encoder). `small_cnn` is 32-64-256 with
     LayerNorm, and `patch_cnn` one of those widths that learns far sooner, on whitened patches of 8 by 8 pixels.
     `helm_cnn` (64-128-1024) and
-    `helm_small_cnn` (16-32-256) are P1's, and `resnet` is P2's. With `none`
+    `helm_small_cnn` (16-32-256) are the memory paper's, and `resnet` is the exploration paper's. With `none`
     the policy sees no pixels. Without an image, an encoder of your own gets the vector."""
     encoder_settings: AnyMapping = Field(default_factory=dict)
     """The settings of an encoder of your own."""
@@ -73,7 +73,7 @@ class PoolSettings(Section):
     gpus: GpuShare = "auto"
     """A replica's share of a GPU. `auto` is at most 0.5 if a GPU is up at the start, and otherwise 0."""
     placement: Annotated[str, one_of("spread", "driver")] = "spread"
-    """Over the nodes, or on the driver's node."""
+    """Whether the replicas are spread over the nodes, or stay on the node that started the job."""
     node_resources: CustomResources = Field(default_factory=dict)
     """Custom Ray resources that a replica needs, such as `{"accelerator_type:A100": 0.01}`."""
     threads: Annotated[Positive, Field(le=1024)] | None = None
@@ -82,7 +82,7 @@ class PoolSettings(Section):
     memory_gb: Annotated[Number, Field(gt=0)] | None = None
     """For models, caches and histories. If unset, 60% of the node over all replicas, or 80% of its GPU share."""
     cache_mb: Annotated[Number, Field(gt=0)] = 256.0
-    """Of embeddings, per encoder."""
+    """The size of each encoder's cache of embeddings, in MB."""
     batch_wait_ms: Annotated[Number, Field(ge=0, le=1000)] | None = None
     """How long a request waits for clients that usually come back in time; a lone client never waits. If unset, a
     quarter of the last batch's time, from 2 to 100."""
@@ -90,15 +90,15 @@ class PoolSettings(Section):
 
 class ResourcesSettings(Section):
     env_runners: Annotated[Count, Field(ge=0, le=10_000)] = 0
-    """Remote runners. 0 samples in the learner's process."""
+    """How many other processes play the env. With 0, the run's own process does."""
     envs_per_runner: Annotated[Positive, Field(le=4096)] = 16
-    """They must divide among the learners."""
+    """How many copies of the env each runner steps. It must be a multiple of `learners`."""
     cpus_per_runner: Annotated[Number, Field(ge=0.01, le=1)] = 1.0
     """What Ray sets aside for a remote runner."""
     cpus_per_trial: Annotated[Number, Field(ge=0.01, le=1024)] = 1.0
     """What Ray sets aside for a trial's own process in a sweep."""
     learners: Annotated[Count, Field(ge=0, le=256)] = 0
-    """Remote learners. 0 learns in the run's own process."""
+    """How many other processes train the policy. With 0, the run's own process does."""
     cpus_per_learner: Annotated[Number, Field(ge=0.01, le=1)] = 1.0
     """What Ray sets aside for a remote learner."""
     gpus_per_learner: Annotated[Number, Field(ge=0, le=1)] = 0.0
@@ -124,20 +124,20 @@ class ResourcesSettings(Section):
 
 class PrecisionSettings(Section):
     encoder: PrecisionName = "float32"
-    """Of image encoders. All but `float32` are [lossy](performance.md#lossy-settings). `auto` is the fastest that
-    the device has natively; a run records that choice, and keeps it."""
+    """The number format of the image encoders. All but `float32` are [lossy](performance.md#lossy-settings). `auto` is
+    the fastest that the device has natively; a run records that choice, and keeps it."""
     language_model: PrecisionName = "float32"
-    """The same for the language model."""
+    """The number format of the language model, with the same choices as `encoder`."""
     policy: Annotated[str, one_of("float32", "bfloat16", "auto")] = "float32"
-    """Of the products in the policy's built-in image network. Its weights stay float32. `auto` is `bfloat16` on a
-    processor or GPU that has it natively, and `run.json` records the learner's choice."""
+    """The number format of the products in the policy's built-in image network. Its weights stay float32. `auto` is
+    `bfloat16` on a processor or GPU that has it natively, and `run.json` records the learner's choice."""
 
 
 class CheckpointsSettings(Section):
     every_seconds: NonNegative = 30.0
-    """Between checkpoints. The end of a run has one too."""
+    """The time between two checkpoints. The end of a run has one too."""
     keep: Annotated[Count, Field(ge=2)] = 3
-    """How many of the newest stay."""
+    """How many of the newest checkpoints stay."""
     replay_every_seconds: NonNegative | None = None
     """Set it to keep R2D2's replay for `resume`: it is saved this often, and whenever the run ends or is stopped."""
 

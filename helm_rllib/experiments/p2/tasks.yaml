@@ -66,13 +66,13 @@ methods:
 
 tasks:
   p2-playroom-lift:
-    {group: playroom, env: PlayroomLift-v0, tuned: one-room, summary: "P2's IMPALA on PlayroomLift, for a cluster"}
+    {group: playroom, env: PlayroomLift-v0, tuned: one-room, summary: "The exploration paper's IMPALA on PlayroomLift, for a cluster"}
   p2-playroom-put:
-    {group: playroom, env: PlayroomPut-v0, tuned: one-room, summary: "P2's IMPALA on PlayroomPut, for a cluster"}
+    {group: playroom, env: PlayroomPut-v0, tuned: one-room, summary: "The exploration paper's IMPALA on PlayroomPut, for a cluster"}
   p2-playroom-find:
-    {group: playroom, env: PlayroomFind-v0, tuned: house, summary: "P2's IMPALA on PlayroomFind, for a cluster"}
+    {group: playroom, env: PlayroomFind-v0, tuned: house, summary: "The exploration paper's IMPALA on PlayroomFind, for a cluster"}
   p2-city:
-    {group: city, env: City-v1, summary: "P2's R2D2 in City, for a cluster"}
+    {group: city, env: City-v1, summary: "The exploration paper's R2D2 in City, for a cluster"}
   playroom-lift:
     group: small-playroom
     env: PlayroomLift-v0

@@ -22,6 +22,7 @@ ROWS = {  # an env, and what is set
     "lift": ["helm_rllib/PlayroomLift-v0"],
     "acrobot": ["Acrobot-v1"],
     "pendulum": ["Pendulum-v1"],
+    "mountain-car": ["MountainCarContinuous-v0"],
     "hallway": ["MiniWorld-Hallway-v0"],
     "repeat-first": ["popgym-RepeatFirstEasy-v0", "env_steps=1M"],
     "repeat-previous": ["popgym-RepeatPreviousEasy-v0", "env_steps=1M"],

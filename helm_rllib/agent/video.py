@@ -1,6 +1,7 @@
 """Videos of an agent, without a display."""
 
 import contextlib
+import logging
 import math
 from pathlib import Path
 from types import TracebackType
@@ -48,9 +49,17 @@ def for_watching(settings: EnvSettings, task: Task) -> EnvSettings:
         return settings
     with build_env(settings) as env:
         can_draw = "rgb_array" in env.metadata.get("render_modes", ())
-    return (
-        settings.model_copy(update={"kwargs": settings.kwargs | {"render_mode": "rgb_array"}}) if can_draw else settings
-    )
+    if not can_draw:
+        return settings
+    drawing = settings.model_copy(update={"kwargs": settings.kwargs | {"render_mode": "rgb_array"}})
+    try:
+        with build_env(drawing) as env:
+            env.reset(seed=0)
+            env.render()
+    except Exception as error:  # whatever the env's drawing raises must not cost the scores
+        logging.getLogger("helm_rllib").warning("the env cannot draw itself, so its numbers are shown: %s", error)
+        return settings
+    return drawing
 
 
 def view_of(task: Task, observation: dict[str, Any]) -> np.ndarray:

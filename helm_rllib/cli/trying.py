@@ -63,16 +63,14 @@ def _chosen(env_id: str, overrides: dict[str, Any]) -> Experiment:
     from helm_rllib.cores import usable_cpus
     from helm_rllib.training.choices import choose, estimated_seconds
 
-    choices = choose(facts, usable_cpus())
+    choices = choose(facts, usable_cpus(), overrides)
     settings = {"env.id": env_id} | {key: value for choice in choices for key, value in choice.settings.items()}
     experiment = resolve(Document(apply_overrides({}, settings), "try's choice"), overrides, "--set")
     print(*table([_line(choice) for choice in choices]), sep="\n")
-    if overrides:
-        print(f"in place of these, you set {cell(', '.join(overrides))}")
     minutes = estimated_seconds(facts, experiment) / 60
     print(f"expect {math.ceil(minutes / 2)} to {math.ceil(3 * minutes)} minutes, and any downloads", flush=True)
     return experiment
 
 
 def _line(choice: "Choice") -> tuple[str, str, str]:
-    return choice.part, choice.what, f"({choice.reason})"
+    return choice.part, cell(choice.what), f"({choice.reason})"

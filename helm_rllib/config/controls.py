@@ -25,7 +25,11 @@ def controls_of(experiment: Experiment) -> Iterator[Control]:
         yield Control("no memory", "the memory", data | {"memory": {"method": "none"}})
     if memory.method not in ("none", "gru"):
         length = min(getattr(memory, "length", GruSettings().length), experiment.algorithm.rollout_length)
-        yield Control("gru", "the kind of memory", data | {"memory": {"method": "gru", "length": length}})
+        shared = ("hidden_size", "skip_connection") if memory.method == "lstm" else ("skip_connection",)
+        gru = {"method": "gru", "length": length} | {
+            key: data["memory"][key] for key in shared if key in data["memory"]
+        }
+        yield Control("gru", "the kind of memory", data | {"memory": gru})
     if isinstance(memory, FrozenMemorySettings) and "image_encoder" in data["memory"]:
         bag = {"method": "bag"} | {key: data["memory"][key] for key in ("image_encoder", "image_size")}
         yield Control("bag", "the language model", data | {"memory": bag})
@@ -33,7 +37,8 @@ def controls_of(experiment: Experiment) -> Iterator[Control]:
         if (random := _with_random_weights(data, keys)) != data:
             yield Control(f"random {models}", f"the pretraining of the {models}", random, has_random_weights=True)
     if isinstance(bonus, BonusSettings) and not bonus.only_bonus:
-        yield Control("no bonus", "the bonus", data | {"exploration": {"method": "none"}})
+        part = "the bonus, with its rescaling of the task's reward," if experiment.has_auto_weighting else "the bonus"
+        yield Control("no bonus", part, data | {"exploration": {"method": "none"}})
 
 
 def _with_random_weights(data: dict[str, Any], keys: set[str]) -> dict[str, Any]:

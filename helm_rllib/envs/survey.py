@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,19 +24,36 @@ MAX_EPISODE_STEPS = 100_000  # unless env.max_episode_steps is set
 @dataclass(frozen=True)
 class Survey:
     task: Task
-    episodes: int  # that ended
-    longest_episode: int  # of those
+    has_time_limit: bool  # one that is declared, or that an episode reached
+    longest_episode: int  # of those that ended, or 0
     success_rate: float | None
     signals: int  # steps that tell better play from worse
+    only_costs: bool  # no step paid above 0, and no episode ended but by time
     new_share: float  # of the frames, or without an image of the vectors: those that had not been seen
-    captions_name_goals: bool  # every step has a caption, and some have a word of their goal
+    captions_name_goals: bool  # every step has a caption, and they have the words that tell goals apart
     step_seconds: float
 
 
-def count_signals(rewards: list[float], terminations: list[bool]) -> int:
-    """A reward says something if it is not the commonest. If that is not 0, so does an ending, which stops it."""
+def count_signals(rewards: list[float], terminations: list[bool], returns: list[float]) -> int:
+    """A reward says something if it is not the commonest. If that is not 0, so does an ending, which stops it.
+
+    Neither does if every episode comes to the same return.
+    """
+    if len(returns) > 1 and len(set(returns)) == 1:
+        return 0
     [(usual, _)] = Counter(rewards).most_common(1)
     return sum(reward != usual or (ends and usual != 0) for reward, ends in zip(rewards, terminations, strict=True))
+
+
+def captions_name_goals(captions: set[str | None], goals: set[str | None]) -> bool:
+    """Whether most of the words that differ between goals also differ between captions."""
+
+    def differing(texts: set[str | None]) -> set[str]:
+        words = [plain_words(text or "") for text in texts]
+        return set.union(*words) - set.intersection(*words)
+
+    asked = differing(goals)
+    return None not in captions and 2 * len(asked & differing(captions)) > len(asked)
 
 
 def survey(settings: EnvSettings) -> Survey:
@@ -48,14 +64,16 @@ def survey(settings: EnvSettings) -> Survey:
     terminations: list[bool] = []
     outcomes: list[Outcome] = []
     frames: set[int] = set()
-    texts: set[tuple[Any, Any]] = set()  # captions with their goals
+    captions: set[str | None] = set()
+    goals: set[str | None] = set()
     with OwnGenerators(lambda: build_env(settings), seed=0) as env:
         observation, info = env.reset(seed=0)
         started = time.perf_counter()
         for _ in range(SURVEY_STEPS):
             frames.add(hash(task.frozen_input(task.policy_inputs(observation)).tobytes()))
             caption = info.get("caption")
-            texts.add((caption if isinstance(caption, str) else None, observation.get("goal")))
+            captions.add(caption if isinstance(caption, str) else None)
+            goals.add(observation.get("goal"))
             observation, reward, terminated, truncated, info = env.step(task.env_action(task.random_action(generator)))
             rewards.append(float(reward))
             terminations.append(terminated)
@@ -63,15 +81,16 @@ def survey(settings: EnvSettings) -> Survey:
                 outcomes.append(info[OUTCOME])
                 observation, info = env.reset()
         seconds = time.perf_counter() - started
+        declares_a_limit = bool(settings.max_episode_steps or (env.spec and env.spec.max_episode_steps))
     return Survey(
         task,
-        episodes=len(outcomes),
+        has_time_limit=declares_a_limit or not all(outcome.terminated for outcome in outcomes),
         longest_episode=max((outcome.length for outcome in outcomes), default=0),
         success_rate=summarise(outcomes, settings)["success_rate"],
-        signals=count_signals(rewards, terminations),
+        signals=count_signals(rewards, terminations, [outcome.task_return for outcome in outcomes]),
+        only_costs=max(rewards) <= 0 and not any(terminations),
         new_share=len(frames) / SURVEY_STEPS,
-        captions_name_goals=all(None not in pair for pair in texts)
-        and any(plain_words(caption) & plain_words(goal) for caption, goal in texts),
+        captions_name_goals=captions_name_goals(captions, goals),
         step_seconds=seconds / SURVEY_STEPS,
     )
 

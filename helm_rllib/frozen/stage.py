@@ -36,8 +36,14 @@ class Stage:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._memory: Tensor | None = None
+        self._memory: list[Tensor] = []
         self._joint: dict[tuple[int, int], Cache] = {}
+
+    def twin(self) -> "Stage":
+        """The same bytes for another model, whose graphs go when it does. A stage holds nothing between steps."""
+        twin = Stage(self._size)
+        twin._memory = self._memory
+        return twin
 
     def groups(self, caches: Sequence[Cache]) -> list[list[int]]:
         """The caches' indices, in groups of one length that fit together. One that fits with no other is alone."""
@@ -78,10 +84,10 @@ class Stage:
     def _cache(self, like: Cache, rows: int) -> Cache:
         if (rows, like.length) not in self._joint:
             with torch.inference_mode(False):  # later calls write to it, in whichever mode
-                if self._memory is None:
-                    self._memory = torch.empty(self._size, dtype=torch.uint8, device=like.keys.device)
+                if not self._memory:
+                    self._memory.append(torch.empty(self._size, dtype=torch.uint8, device=like.keys.device))
                 sizes = _sizes(like, rows)
-                parts = zip(self._memory[: sum(sizes)].split(sizes), _shapes(like, rows), _rings(like), strict=True)
+                parts = zip(self._memory[0][: sum(sizes)].split(sizes), _shapes(like, rows), _rings(like), strict=True)
                 keys, values, inputs = (
                     part.view(ring.dtype)[: math.prod(shape)].view(shape) for part, shape, ring in parts
                 )

@@ -45,7 +45,7 @@ class ModelStore:
     ) -> None:
         self._device = device
         self._cache_bytes = cache_bytes
-        self._stage_bytes = stage_bytes
+        self._stage = Stage(stage_bytes)
         self._make_room = make_room
         self._entries: dict[ModelSpec, _Entry] = {}
 
@@ -84,7 +84,7 @@ class ModelStore:
     def language_model(self, spec: ModelSpec) -> LanguageModel:
         if spec not in self._entries:
             model = load_language_model(self._source(spec), spec.precision, self._device, spec.layers)
-            model.stage = Stage(self._stage_bytes)
+            model.stage = self._stage.twin()
             tokens = model.token_mean.numpy(), model.token_std.numpy()
             info = ModelInfo(model.width, model.fingerprint, self._device.type, None, model.layers, *tokens)
             self._entries[spec] = _Entry(model, info, _bytes_of(model))

@@ -1,6 +1,7 @@
 """The rules by which `try` turns a survey of an env into settings. None of them reads the env's name."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from helm_rllib.config.schema import Experiment, model_names
@@ -14,6 +15,15 @@ _OFTEN_SOLVED = 0.05
 _SHORT_EPISODE = 20
 _TIME_LIMIT = 1000
 _RUNNERS, _CPUS_FOR_RUNNERS, _SLOW_STEP_SECONDS = 4, 8, 5e-4
+_KEYS_OF = {
+    "episodes": ("env.max_episode_steps",),
+    "inputs": ("policy.",),
+    "memory": ("memory.",),
+    "bonus": ("exploration.",),
+    "learning": ("algorithm.",),
+    "length": ("env_steps",),
+    "machine": ("resources.", "precision."),
+}
 
 
 @dataclass(frozen=True)
@@ -24,9 +34,26 @@ class Choice:
     settings: dict[str, Any]  # by dotted key
 
 
-def choose(facts: Survey, cpus: int) -> list[Choice]:
+def choose(facts: Survey, cpus: int, own: Mapping[str, Any]) -> list[Choice]:
+    """`own` is the user's settings, by dotted key. They are not applied here, but the choices make way for them."""
+    if str(own.get("policy.goal", "grounded")).lower() != "grounded":
+        facts = replace(facts, captions_name_goals=False)
     rules = _episodes, _inputs, _memory, _bonus, _learning, _length
-    return [choice for rule in rules if (choice := rule(facts))] + [_machine(facts, cpus)]
+    choices = [choice for rule in rules if (choice := rule(facts))] + [_machine(facts, cpus)]
+    return [_giving_way(choice, own) for choice in choices]
+
+
+def _giving_way(choice: Choice, own: Mapping[str, Any]) -> Choice:
+    changes = [f"{key}={value}" for key, value in own.items() if key.startswith(_KEYS_OF[choice.part])]
+    if not changes:
+        return choice
+    # Another method starts from its own defaults: a recurrent cell's `length` is no language model's.
+    others = [
+        key for key in ("memory.method", "exploration.method") if own.get(key) not in (None, choice.settings.get(key))
+    ]
+    sections = tuple(key.removesuffix("method") for key in others)
+    settings = {key: value for key, value in choice.settings.items() if not key.startswith(sections)}
+    return Choice(choice.part, ", ".join(changes), f"you set this; otherwise: {choice.what}", settings)
 
 
 def _rewards_are_rare(facts: Survey) -> bool:
@@ -44,10 +71,12 @@ def _is_about_the_goal(facts: Survey) -> bool:
 
 
 def _episodes(facts: Survey) -> Choice | None:
-    if facts.episodes:
+    """An agent that learns to survive would never end an episode."""
+    if facts.has_time_limit:
         return None
-    reason = f"no episode ended in {SURVEY_STEPS:,} steps"
-    return Choice("episodes", f"cut at {_TIME_LIMIT:,} steps", reason, {"env.max_episode_steps": _TIME_LIMIT})
+    limit = max(_TIME_LIMIT, 10 * facts.longest_episode)
+    reason = "the env declares no time limit, and random play met none"
+    return Choice("episodes", f"cut at {limit:,} steps", reason, {"env.max_episode_steps": limit})
 
 
 def _inputs(facts: Survey) -> Choice:
@@ -82,9 +111,13 @@ def _gradient_steps(facts: Survey) -> int:
 
 def _bonus(facts: Survey) -> Choice:
     found = f"{facts.signals:,} of {SURVEY_STEPS:,} random steps told better play from worse"
+    has_a_measure = _is_like_a_grid(facts) or not facts.task.has_image  # of novelty, without a frozen encoder
+    if has_a_measure and facts.only_costs:
+        reason = "random play met only costs, so there may be a goal that it never found"
+        return Choice("bonus", "novelty", reason, {"exploration.method": "novelty"})
     if _is_about_the_goal(facts) or not _rewards_are_rare(facts):
         return Choice("bonus", "none", found, {})
-    if _is_like_a_grid(facts) or not facts.task.has_image:
+    if has_a_measure:
         return Choice("bonus", "novelty", found, {"exploration.method": "novelty"})
     if facts.signals:
         return Choice("bonus", "none", f"{found}, and novelty is unproven where most frames are new", {})
@@ -109,14 +142,14 @@ def _learning(facts: Survey) -> Choice:
         reason = "the rewards are rescaled, so their size does not matter"
     if not has_bonus:
         settings |= {"final_learning_rate": 0}
-    what = f"PPO, discount {settings['gamma']}, batches of {_ENVS * rollout:,}"
+    what = f"PPO, discount {settings['gamma']}, rollouts of {rollout} steps"
     return Choice("learning", what, reason, {f"algorithm.{key}": value for key, value in settings.items()})
 
 
 def _length(facts: Survey) -> Choice:
     is_short = 0 < facts.longest_episode <= _SHORT_EPISODE and not _rewards_are_rare(facts)
     steps = 50_000 if is_short else 200_000
-    reason = f"random play's episodes last up to {facts.longest_episode or _TIME_LIMIT:,} steps"
+    reason = "episodes are short, and rewards common" if is_short else "a first look; --set env_steps gives more"
     return Choice("length", f"{steps:,} env steps", reason, {"env_steps": steps})
 
 
@@ -128,7 +161,7 @@ def _machine(facts: Survey, cpus: int) -> Choice:
         "precision.policy": "auto",
         "precision.encoder": "auto",
     }
-    what = f"{_ENVS} envs in {f'{runners} processes' if runners else 'one process'}, precision auto"
+    what = f"{f'{runners} processes' if runners else 'one process'} of {_ENVS // max(1, runners)} envs, precision auto"
     return Choice("machine", what, f"it has {cpus} CPUs, and a step takes {1000 * facts.step_seconds:.2g} ms", settings)
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from helm_rllib.analysis.report.findings import findings_of
+from helm_rllib.analysis.report.parts import part_notes
 from helm_rllib.analysis.report.runs import find_runs
 from helm_rllib.config.grids import load_grid
 from helm_rllib.errors import UserError
@@ -65,6 +66,19 @@ def test_controls_that_differ_are_never_ranked_as_one(load):
     grid = load("p1-miniworld-t-maze", grid={"memory.method": ["helm", "helm_v2", "lstm"]})
     assert names(grid).count("no memory") > 1  # each method has a PPO of its own
     assert len({str(trial.settings) for trial in grid.trials}) == len(grid.trials)
+
+
+def test_an_lstms_gru_has_its_size(load):
+    lstm = {"memory.method": "lstm", "memory.hidden_size": 64, "memory.skip_connection": False}
+    gru = next(t.experiment for t in load("explore", set=lstm).trials if t.settings.get("control") == "gru")
+    assert (gru.memory.hidden_size, gru.memory.skip_connection) == (64, False)
+
+
+def test_a_metric_with_no_known_direction_is_said_to_be_raised_or_lowered(tmp_path):
+    make_group(tmp_path / "all", [0.1, 0.11, 0.12, 0.13])
+    make_group(tmp_path / "plain", [0.8, 0.81, 0.82, 0.83], exploration__method="none")
+    rows = findings_of(find_runs([tmp_path]), None, 0.9).tables[0].rows
+    assert part_notes(rows, higher_is_better=False)[1].startswith("The bonus is shown to lower the score")
 
 
 def test_a_student_gets_a_random_teacher(load):

@@ -1,10 +1,13 @@
 import json
 from dataclasses import replace
+from typing import ClassVar
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from helm_rllib import load_experiment
+from helm_rllib.agent.video import for_watching
 from helm_rllib.analysis.against_random import verdict
 from helm_rllib.config.env import EnvSettings
 from helm_rllib.config.overrides import apply_overrides
@@ -13,13 +16,13 @@ from helm_rllib.envs.task import Task
 from helm_rllib.training.choices import choose
 
 PIXELS, NUMBERS = Task(56, 56, 7, reads_goal=False), Task(0, 0, 2, reads_goal=False, vectors={"vector": 4})
-GRID = survey.Survey(PIXELS, 12, 640, 0.0, signals=0, new_share=0.1, captions_name_goals=False, step_seconds=1e-4)
+GRID = survey.Survey(PIXELS, True, 640, 0.0, 0, False, new_share=0.1, captions_name_goals=False, step_seconds=1e-4)
 GOALS = replace(GRID, task=replace(PIXELS, reads_goal=True), captions_name_goals=True, success_rate=0.25, signals=11)
 
 
-def chosen(facts, cpus=2):
-    settings = {key: value for choice in choose(facts, cpus) for key, value in choice.settings.items()}
-    return load_experiment(apply_overrides({"env": {"id": "Any-v0"}}, settings))
+def chosen(facts, cpus=2, own=None):
+    settings = {key: value for choice in choose(facts, cpus, own or {}) for key, value in choice.settings.items()}
+    return load_experiment(apply_overrides({"env": {"id": "Any-v0"}}, settings), own)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +34,7 @@ def chosen(facts, cpus=2):
         (replace(GRID, new_share=0.5, signals=10), "words", "gru", "none", None),
         (replace(GRID, task=NUMBERS, new_share=1.0), "words", "gru", "novelty", None),
         (replace(GRID, task=NUMBERS, signals=500), "words", "gru", "none", None),
+        (replace(GRID, task=NUMBERS, signals=8000, only_costs=True), "words", "gru", "novelty", None),
         (GOALS, "grounded", "none", "none", None),
         (replace(GOALS, success_rate=0.0), "words", "bag", "novelty", None),
         (replace(GOALS, captions_name_goals=False), "words", "bag", "novelty", None),
@@ -45,44 +49,83 @@ def test_the_rules(facts, goal, memory, bonus, bonus_encoder):
 def test_any_survey_gives_a_valid_experiment_of_32_envs():
     generator = np.random.default_rng(0)
     for _ in range(100):
-        episodes = int(generator.choice([0, 5, 4000]))
         facts = survey.Survey(
             [PIXELS, NUMBERS, GOALS.task][generator.integers(3)],
-            episodes,
-            episodes and int(generator.choice([1, 9, 50, 3000])),
+            bool(generator.integers(2)),
+            int(generator.choice([0, 1, 9, 50, 3000])),
             [None, 0.0, 0.5][generator.integers(3)],
             int(generator.choice([0, 5, 5000])),
+            bool(generator.integers(2)),
             generator.random(),
             bool(generator.integers(2)),
             generator.choice([1e-5, 1e-2]),
         )
         experiment = chosen(facts, int(generator.choice([1, 64])))
-        assert (experiment.resources.envs, experiment.env.max_episode_steps) == (32, None if episodes else 1000)
+        limit = None if facts.has_time_limit else max(1000, 10 * facts.longest_episode)
+        assert (experiment.resources.envs, experiment.env.max_episode_steps) == (32, limit)
+
+
+def test_the_users_settings_win_and_are_shown():
+    own = {"memory.method": "helm_v2", "env_steps": 4000, "policy.goal": "words"}
+    facts = replace(GOALS, signals=500, longest_episode=10)
+    experiment = chosen(facts, own=own)
+    assert (experiment.memory.length, experiment.env_steps, experiment.policy.encoder) == (256, 4000, "patch_cnn")
+    shown = {choice.part: choice.what for choice in choose(facts, 2, own)}
+    assert (shown["memory"], shown["length"], shown["bonus"]) == ("memory.method=helm_v2", "env_steps=4000", "none")
 
 
 @pytest.mark.parametrize(
-    ("rewards", "terminations", "signals"),
+    ("rewards", "terminations", "returns", "signals"),
     [
-        ([0, 0, 1, 0], [False, True, True, False], 1),  # an ending that pays nothing loses nothing
-        ([1, 1, 1, 1], [False, True, False, True], 2),  # CartPole
-        ([-1, -1, -1, -1], [False] * 4, 0),  # MountainCar
+        ([0, 0, 1, 0], [False, True, True, False], [0, 1], 1),  # an ending that pays nothing loses nothing
+        ([1, 1, 1, 1], [True, False, False, True], [1, 3], 2),  # CartPole
+        ([-1, -1, -1, -1], [False] * 4, [-4], 0),  # MountainCar
+        ([0, -1, 0, -1], [False, True, False, True], [-1, -1], 0),  # a penalty for running out of time
     ],
 )
-def test_signals(rewards, terminations, signals):
-    assert survey.count_signals(rewards, terminations) == signals
+def test_signals(rewards, terminations, returns, signals):
+    assert survey.count_signals(rewards, terminations, returns) == signals
+
+
+@pytest.mark.parametrize(
+    ("captions", "expected"),
+    [
+        ({"a red door", "a Blue door"}, True),
+        ({"next to a wall", "at the door"}, False),
+        ({"a red and a blue door"}, False),
+        ({"a red door", "a blue door", None}, False),
+    ],
+)
+def test_captions_must_tell_the_goals_apart(captions, expected):
+    assert survey.captions_name_goals(captions, {"go to the red door", "go to the blue door"}) == expected
+
+
+class CannotDraw(gym.Env):
+    metadata: ClassVar = {"render_modes": ["rgb_array"]}
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, bool(action), False, {}
+
+
+def test_an_env_with_no_time_limit_that_cannot_draw(warnings):
+    settings = EnvSettings(id=CannotDraw)
+    facts = survey.survey(settings)
+    assert chosen(facts).env.max_episode_steps == 1000
+    assert for_watching(settings, facts.task) == settings
+    assert "cannot draw itself" in warnings[-1]
 
 
 def test_a_survey_of_real_envs(monkeypatch):
     monkeypatch.setattr(survey, "SURVEY_STEPS", 1000)
     pole, baby = (survey.survey(EnvSettings(id=name)) for name in ("CartPole-v1", "BabyAI-GoToLocal-v0"))
-    assert (pole.signals, pole.new_share, pole.success_rate, pole.captions_name_goals) == (
-        pole.episodes,
-        1,
-        None,
-        False,
-    )
+    assert 30 < pole.signals < 60  # an episode lasts about 22 steps
+    assert (pole.has_time_limit, pole.new_share, pole.success_rate, pole.captions_name_goals) == (True, 1, None, False)
     assert (baby.longest_episode, baby.captions_name_goals) == (64, True)
-    assert baby.signals == round(baby.success_rate * baby.episodes) > 0
+    assert 0 < baby.signals < 20
 
 
 @pytest.mark.parametrize(

@@ -58,11 +58,21 @@ def test_a_few_graphs_give_what_plain_steps_do(models, record, kind, stage_rows,
     model = load(getattr(models, kind))
     expected = play(model)
     model.stage = Stage(size := model.cache_bytes(stage_rows, 4))
-    model.stage._memory = torch.full((size,), 255, dtype=torch.uint8)  # not a number, in every float type
+    model.stage._memory = [torch.full((size,), 255, dtype=torch.uint8)]  # not a number, in every float type
     recorded = record()
     assert_close(play(model), expected, atol=1e-4, rtol=1e-4)
     assert max(recorded) == largest
     assert len(recorded) <= len(ROWS) + 4  # one for each client alone; 4, 8 and 16 rows of length 4, and 4 of length 6
+
+
+def test_a_servers_language_models_share_one_stage(models):
+    store = FrozenServer(CPU, 10**9, 10**6).store
+    both = [
+        store.language_model(ModelSpec(name, None, "float32", use="language")) for name in (models.gpt2, models.trxl)
+    ]
+    first, second = (model.stage.join([model.new_cache(1, 4)] * 2) for model in both)
+    assert first is not second
+    assert first.keys.data_ptr() == second.keys.data_ptr()
 
 
 def test_batches_are_padded_to_a_power_of_two():

@@ -66,7 +66,10 @@ def _notes(row: Scored, pairs: Sequence[tuple[Control, Scored]], higher_is_bette
             verdict = f"There are too few seeds to say whether {control.part} matters"
         elif p > LEVEL:
             verdict = f"{control.part.capitalize()} is not shown to matter"
-        elif higher_is_better and test.p_less < test.p_greater:
+        elif not higher_is_better:  # nobody has said which way is better
+            change = "lower" if test.p_less < test.p_greater else "raise"
+            verdict = f"{control.part.capitalize()} is shown to {change} the score"
+        elif test.p_less < test.p_greater:
             verdict = f"{control.part.capitalize()} is shown to do harm"
         else:
             verdict = f"{control.part.capitalize()} is shown to matter"

@@ -47,7 +47,7 @@ def keep(name: str, seed: int, work: Path, results: Path) -> None:
 
 
 def _score(result: dict[str, Any], has_success: bool) -> str:
-    return f"{100 * (result['success_rate'] or 0):g}%" if has_success else f"{result['task_return']:.3g}"
+    return f"{100 * (result['success_rate'] or 0):g}%" if has_success else f"{result['task_return']:,.4g}"
 
 
 def _cells(name: str, runs: list[RunFolder]) -> list[str]:

@@ -26,10 +26,8 @@ def controls_of(experiment: Experiment) -> Iterator[Control]:
     if memory.method not in ("none", "gru"):
         length = min(getattr(memory, "length", GruSettings().length), experiment.algorithm.rollout_length)
         shared = ("hidden_size", "skip_connection") if memory.method == "lstm" else ("skip_connection",)
-        gru = {"method": "gru", "length": length} | {
-            key: data["memory"][key] for key in shared if key in data["memory"]
-        }
-        yield Control("gru", "the kind of memory", data | {"memory": gru})
+        kept = {key: value for key, value in data["memory"].items() if key in shared}
+        yield Control("gru", "the kind of memory", data | {"memory": {"method": "gru", "length": length, **kept}})
     if isinstance(memory, FrozenMemorySettings) and "image_encoder" in data["memory"]:
         bag = {"method": "bag"} | {key: data["memory"][key] for key in ("image_encoder", "image_size")}
         yield Control("bag", "the language model", data | {"memory": bag})

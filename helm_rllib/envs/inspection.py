@@ -40,7 +40,7 @@ def inspect_task(settings: EnvSettings, reads: str | None = None) -> Task:
     with OwnGenerators(lambda: build_env(settings), seed=0) as env:
         try:
             task = task_of(env, settings)
-            first = list(itertools.islice(random_play(env, task), 2))
+            first = list(itertools.islice(_random_play(env, task), 2))
             if reads:
                 _require_in([info for _, info in first], reads, settings.id)
             _warn_of_what_is_unseen(env, task, settings)
@@ -52,7 +52,7 @@ def inspect_task(settings: EnvSettings, reads: str | None = None) -> Task:
 
 def gives_captions(settings: EnvSettings, task: Task) -> bool:
     with OwnGenerators(lambda: build_env(settings), seed=0) as env:
-        return all(isinstance(info.get("caption"), str) for _, info in itertools.islice(random_play(env, task), 2))
+        return all(isinstance(info.get("caption"), str) for _, info in itertools.islice(_random_play(env, task), 2))
 
 
 def frames_repeat(settings: EnvSettings, task: Task) -> Literal["in episodes", "across episodes", "never"]:
@@ -60,7 +60,7 @@ def frames_repeat(settings: EnvSettings, task: Task) -> Literal["in episodes", "
     newest_episode: dict[int, int] = {}  # by frame
     episode = within = anywhere = 0
     with OwnGenerators(lambda: build_env(settings), seed=0) as env:
-        for observation, info in random_play(env, task):
+        for observation, info in _random_play(env, task):
             frame = hash(task.policy_inputs(observation)["image"].tobytes())
             anywhere += frame in newest_episode
             within += newest_episode.get(frame) == episode
@@ -135,7 +135,7 @@ def _fixed_goal(env: gym.Env) -> str | None:
     return goals.pop() if len(goals) == 1 else None
 
 
-def random_play(env: gym.Env, task: Task, steps: int = RANDOM_STEPS) -> Iterator[_Moment]:
+def _random_play(env: gym.Env, task: Task, steps: int = RANDOM_STEPS) -> Iterator[_Moment]:
     generator = np.random.default_rng(0)
     yield env.reset(seed=0)
     for _ in range(steps):
@@ -160,7 +160,7 @@ def _require_named_entries(env: gym.Env, task: Task, settings: EnvSettings) -> N
     missing = dict.fromkeys(settings.metrics, "env.metrics")
     missing |= {settings.success_key: "env.success_key"} if settings.success_key else {}
     last_keys: set[str] = set()
-    moments = random_play(env, task)
+    moments = _random_play(env, task)
     while missing and (moment := next(moments, None)):
         info = moment[1]
         missing = {key: where for key, where in missing.items() if key not in info and entry_of(info, key) is None}
@@ -179,7 +179,7 @@ def _scales(env: gym.Env, task: Task) -> dict[str, dict[str, list[float]]]:
     boxes: Any = observations.space
     vectors: dict[str, list[Any]] = {name: [] for name, x in observations.vectors.items() if isinstance(x, spaces.Box)}
     extremes: dict[str, list[Any]] = {name: [] for name in observations.images if boxes[name].dtype != np.uint8}
-    for observation, _ in random_play(env, task) if vectors or extremes else ():
+    for observation, _ in _random_play(env, task) if vectors or extremes else ():
         for name, samples in vectors.items():
             samples.append(observation[name])
         for name, samples in extremes.items():
@@ -208,7 +208,7 @@ def _warn_of_what_is_unseen(env: gym.Env, task: Task, settings: EnvSettings) -> 
     if not task.has_image or env.observation_space["image"].dtype != np.uint8:  # type: ignore[index]
         return
     brightest = 0
-    for observation, _ in random_play(env, task, _DARK_STEPS):
+    for observation, _ in _random_play(env, task, _DARK_STEPS):
         if (brightest := max(brightest, int(observation["image"].max()))) > _DARK:
             return
     fix = "if they are codes and not pixels, declare their true bounds, as Box(0, 10, shape, np.float32)"

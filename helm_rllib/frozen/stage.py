@@ -62,12 +62,12 @@ class Stage:
 
     def join(self, caches: Sequence[Cache]) -> Cache:
         """A cache whose first rows are copies of these. Its other rows hold anything; no row affects another."""
-        rows = sum(cache.rows for cache in caches)
+        sizes = [cache.rows for cache in caches]
+        rows = sum(sizes)
         joint = self._cache(caches[0], padded(rows))
-        for kind, ring in enumerate(_rings(joint)):
-            shares = ring[:, :, :rows].split([cache.rows for cache in caches], dim=2)
-            for share, cache in zip(shares, caches, strict=True):
-                share.copy_(_rings(cache)[kind])
+        for ring, *own_rings in zip(_rings(joint), *map(_rings, caches), strict=True):
+            for share, own_ring in zip(ring[:, :, :rows].split(sizes, dim=2), own_rings, strict=True):
+                share.copy_(own_ring)
         return joint
 
     @staticmethod
@@ -76,10 +76,11 @@ class Stage:
         sizes = [cache.rows for cache in caches]
         rows = torch.arange(len(steps), device=steps.device)
         places = steps % joint.length
-        for kind, ring in enumerate(_rings(joint)):
+        targets = [(rows[: len(own_places)], own_places) for own_places in places.split(sizes)]
+        for ring, *own_rings in zip(_rings(joint), *map(_rings, caches), strict=True):
             newest = ring[:, :, rows, places].split(sizes, dim=2)
-            for cache, own_places, own in zip(caches, places.split(sizes), newest, strict=True):
-                _rings(cache)[kind][:, :, rows[: cache.rows], own_places] = own
+            for own_ring, (own_rows, own_places), own in zip(own_rings, targets, newest, strict=True):
+                own_ring[:, :, own_rows, own_places] = own
 
     def _cache(self, like: Cache, rows: int) -> Cache:
         if (rows, like.length) not in self._joint:

@@ -92,6 +92,7 @@ controls-corridor:
 
 lifelong:
   base: explore
+  set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}
   rows:
     vis_rnd: {set: {exploration: {method: vis_rnd, weighting: auto, encoder: patch_cnn}}}
     ld: {set: {exploration: {method: ld, weighting: auto, encoder: patch_cnn}}}

@@ -1,5 +1,6 @@
 """The `helm-rllib` command. Verbs import torch and Ray only when they need them."""
 
+import gc
 import logging
 import os
 import sys
@@ -10,6 +11,8 @@ import typer
 
 from helm_rllib.cli import align, doctor, evaluate, inspect, listing, probe, report, resume, show, sweep, train, trying
 from helm_rllib.errors import RunError, UserError
+
+_OBJECTS_PER_COLLECTION = 20_000  # at Python's 700, collecting takes a quarter of the time of the imports
 
 app = typer.Typer(
     help="Train agents that remember and explore with frozen pretrained models.",
@@ -42,6 +45,7 @@ class _Warnings(logging.Handler):
 def main(arguments: Sequence[str] | None = None, **settings: Any) -> None:
     """Exit 2 for the user's mistake, 1 for a failure while running, and 130 when interrupted."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # minigrid imports pygame, which greets on stdout
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     logger = logging.getLogger("helm_rllib")
     if not logger.handlers:
         logger.addHandler(_Warnings())

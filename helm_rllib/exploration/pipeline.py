@@ -16,6 +16,7 @@ from helm_rllib.exploration.transitions import Piece, Transitions, transitions_o
 from helm_rllib.faults import blaming, fault, require_array, require_pair
 from helm_rllib.frozen.weights import seeded_initialisation
 from helm_rllib.networks.moments import sums_of
+from helm_rllib.networks.optimiser import Adam
 from helm_rllib.networks.patch_cnn import whiten_patches
 from helm_rllib.seeding import Stream, derive_seed
 from helm_rllib.specs import TaskSpec
@@ -146,7 +147,7 @@ class BonusTraining:
         parameters = [parameter for parameter in part.network.parameters() if parameter.requires_grad]
         if not set(parameters) <= set(self._bonus.parameters()):
             raise fault(self._bonus, f"'s network {name} would never be saved; make it an attribute in __init__")
-        return torch.optim.Adam(parameters, **part.adam)
+        return Adam(parameters, **part.adam)
 
     def learn(self, steps: Transitions, seed: int) -> dict[str, float]:
         """One pass of each network over the steps. It gives their mean losses."""

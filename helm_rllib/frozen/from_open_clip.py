@@ -6,7 +6,7 @@ import open_clip
 import torch
 from torch import Tensor, nn
 
-from helm_rllib.frozen.images import ImageEncoder, Preprocessing, settle_batch_norms
+from helm_rllib.frozen.images import CLIP_MEAN, CLIP_STD, ImageEncoder, Preprocessing, settle_batch_norms
 from helm_rllib.frozen.sources import Source
 from helm_rllib.frozen.texts import TextEncoder
 from helm_rllib.frozen.weights import fingerprint, read_weights, seeded_initialisation
@@ -55,13 +55,12 @@ def image_encoder(source: Source, image_size: int | None, precision: str, device
     with seeded_initialisation():
         tower = open_clip.model._build_vision_tower(settings["embed_dim"], vision, settings.get("quick_gelu", False))
     colours = config.get("preprocess_cfg", {})
-    mean, std = colours.get("mean", open_clip.OPENAI_DATASET_MEAN), colours.get("std", open_clip.OPENAI_DATASET_STD)
+    mean, std = colours.get("mean", CLIP_MEAN), colours.get("std", CLIP_STD)
     preprocessing = Preprocessing(vision["image_size"], mean, std, crop=colours.get("resize_mode") != "squash")
     if source.random:
         settle_batch_norms(tower, nn.Module.__call__, preprocessing)
     else:
-        weights = read_weights(source.weights)
-        tower.load_state_dict({k.removeprefix("visual."): v for k, v in weights.items() if k.startswith("visual.")})
+        tower.load_state_dict(read_weights(source.weights).under("visual."))
     if type(pool := getattr(tower, "attnpool", None)) is open_clip.modified_resnet.AttentionPool2d:
         tower.attnpool = _FirstQueryPool(pool)
     return ImageEncoder(tower, nn.Module.__call__, preprocessing, precision, device)
@@ -81,7 +80,7 @@ def text_encoder(source: Source, device: torch.device) -> TextEncoder:
         tower = open_clip.model._build_text_tower(settings["embed_dim"], text, settings.get("quick_gelu", False))
     if not source.random:
         weights = read_weights(source.weights)
-        tower.load_state_dict({k.removeprefix("text."): v for k, v in weights.items() if not k.startswith(_NOT_TEXT)})
+        tower.load_state_dict({k.removeprefix("text."): weights[k] for k in weights if not k.startswith(_NOT_TEXT)})
     # Under a causal mask nothing after the end token matters. For single words that saves 19 in 20 of the work.
     can_trim = text.get("pool_type", "argmax") == "argmax" and not (text.get("no_causal_mask") or text.get("embed_cls"))
 

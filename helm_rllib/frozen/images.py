@@ -9,11 +9,13 @@ from torch import Tensor, nn
 
 from helm_rllib.frozen.convolutions import fold_batch_norms, int8_convolutions, quantise_convolutions
 from helm_rllib.frozen.devices import full_float32, sent_to
-from helm_rllib.frozen.layers import FLOAT_TYPES, freeze_linear_layers, linear_layers
+from helm_rllib.frozen.layers import FLOAT_TYPES, freeze_linear_layers, linear_layers, multiply_by_onednn
 from helm_rllib.frozen.weights import fingerprint
 
 # Frames go through in chunks of this many input pixels. On a CPU larger chunks only cost memory.
 _CHUNK_PIXELS = {"cpu": 4 * 224**2, "cuda": 256 * 224**2}
+CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
+CLIP_STD = (0.26862954, 0.26130258, 0.27577711)
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,14 @@ def preprocess(frames: Tensor, settings: Preprocessing) -> Tensor:
     return (x[:, :, top : top + size, left : left + size] - mean) / std
 
 
+class FrozenNetwork(nn.Module):
+    """One that is built in its precision and on its device, and takes float32."""
+
+    def __init__(self, checksum: float) -> None:
+        super().__init__()
+        self.fingerprint = checksum
+
+
 class ImageEncoder(nn.Module):
     def __init__(
         self,
@@ -49,12 +59,19 @@ class ImageEncoder(nn.Module):
         device: torch.device,
     ) -> None:
         super().__init__()
-        self.fingerprint = fingerprint(network.parameters())
-        self.preprocessing, self.device, self._read_out = preprocessing, device, read_out
-        self.dtype, self.network = FLOAT_TYPES.get(precision, torch.float32), network.eval().requires_grad_(False)
+        self.preprocessing = preprocessing
+        self.device = device
+        self._read_out = read_out
+        self.network = network.eval().requires_grad_(False)
         self._chunk = max(1, _CHUNK_PIXELS[device.type] // preprocessing.size**2)
         self.int8_error = 0.0  # on sample frames, as a share of the embeddings' norm, if it has int8 convolutions
-        self._freeze(precision)
+        if isinstance(network, FrozenNetwork):
+            self.fingerprint = network.fingerprint
+            self.dtype = torch.float32
+        else:
+            self.fingerprint = fingerprint(network.parameters())
+            self.dtype = FLOAT_TYPES.get(precision, torch.float32)
+            self._freeze(precision)
         with torch.random.fork_rng(devices=[]):
             first, again = self(torch.arange(192, dtype=torch.uint8).view(1, 8, 8, 3).repeat(2, 1, 1, 1))
         if (first - again).norm() > 0.05 * first.norm():
@@ -70,6 +87,8 @@ class ImageEncoder(nn.Module):
         for module in network.modules():  # frames come with their channels last, and convolutions are faster that way
             if isinstance(module, nn.Conv2d):
                 module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+        if precision == "float32":
+            multiply_by_onednn(network, device)
         if precision == "int8":
             convolutions = int8_convolutions(network)
             layers: list[nn.Conv2d | nn.Linear] = [*convolutions, *(layer for *_, layer in linear_layers(network))]

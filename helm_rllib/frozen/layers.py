@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from helm_rllib.frozen.devices import cpu_kernels, has_onednn, int8_product
+from helm_rllib.frozen.devices import cpu_kernels, has_native_bfloat16, has_onednn, int8_product
 
 FLOAT_TYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -22,8 +22,8 @@ def frozen_linear(weight: Tensor, bias: Tensor | None, precision: str, device: t
     bias = weight.new_zeros(len(weight)) if bias is None else bias.detach().to(weight).clone()
     if precision == "int8":
         return Int8Linear(weight, bias, int8_product(device))
-    if precision == "float32" and has_onednn(device):
-        return PackedLinear(weight, bias)
+    if has_onednn(device) and (precision == "float32" or (precision == "bfloat16" and has_native_bfloat16(device))):
+        return PackedLinear(weight, bias, FLOAT_TYPES[precision])
     return FloatLinear(weight, bias, FLOAT_TYPES[precision])
 
 
@@ -43,6 +43,21 @@ def freeze_linear_layers(network: nn.Module, precision: str, device: torch.devic
         setattr(parent, name, frozen_linear(layer.weight, layer.bias, precision, device))
 
 
+def multiply_by_onednn(network: nn.Module, device: torch.device) -> None:
+    """In place, for float32. torch's own choice is MKL, which has under half the speed on AMD's newer processors."""
+    if has_onednn(device):
+        for *_, layer in linear_layers(network):
+            layer.__class__ = _OneDnnLinear
+
+
+class _OneDnnLinear(nn.Linear):
+    """It keeps its plain weight, which some networks read."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        y: Tensor = torch.ops.mkldnn._linear_pointwise.default(input, self.weight, self.bias, "none", [], "")
+        return y
+
+
 def frozen_layer_norm(weights: Mapping[str, Tensor], name: str, epsilon: float, device: torch.device) -> nn.LayerNorm:
     norm = nn.LayerNorm(len(weights[f"{name}.weight"]), eps=epsilon, device=device)
     norm.load_state_dict({part: weights[f"{name}.{part}"] for part in ("weight", "bias")})
@@ -60,16 +75,18 @@ class FloatLinear(nn.Module):
 
 
 class PackedLinear(nn.Module):
-    """float32, with the weights laid out once as oneDNN reads them. On a few rows that is twice as fast."""
+    """With the weights laid out once as oneDNN reads them. On a few rows that is twice as fast."""
 
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
         super().__init__()
-        self.packed = nn.Buffer(torch.ops.mkldnn._reorder_linear_weight(weight.contiguous().clone(), _USUAL_ROWS))
-        self.bias = nn.Buffer(bias)
+        own = weight.to(dtype, copy=True).contiguous()
+        self.packed = nn.Buffer(torch.ops.mkldnn._reorder_linear_weight(own, _USUAL_ROWS))
+        self.bias = nn.Buffer(bias.to(dtype))
 
     def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.bias.dtype)
         y: Tensor = torch.ops.mkldnn._linear_pointwise.default(x, self.packed, self.bias, "none", [], "")
-        return y
+        return y.float()
 
 
 def weight_levels(weight: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,10 +4,9 @@ import contextlib
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor
 
 from helm_rllib.errors import UserError
-from helm_rllib.frozen import transformer_xl
+from helm_rllib.frozen import clip_vit, transformer_xl
 from helm_rllib.frozen.gpt2 import GPT2
 from helm_rllib.frozen.images import ImageEncoder
 from helm_rllib.frozen.language import LanguageModel
@@ -15,7 +14,7 @@ from helm_rllib.frozen.sources import Source, cannot_load
 from helm_rllib.frozen.texts import TextEncoder
 from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.frozen.vocabulary import read_vocabulary
-from helm_rllib.frozen.weights import fingerprint, read_weights, seeded_initialisation
+from helm_rllib.frozen.weights import Weights, fingerprint, read_weights, seeded_initialisation
 
 _MOST_INT8_ERROR = 0.2  # on sample frames, where ResNet-18 shows 0.05 and CLIP RN50, which it ruins, 0.26
 
@@ -49,7 +48,6 @@ def load_language_model(
         if (kind := _language_model_type(source)) in ("gpt2", "transfo-xl"):
             weights = _raw_weights(source, kind)
             checksum = fingerprint(weights.values())
-            weights = {name.removeprefix("transformer."): tensor for name, tensor in weights.items()}
             config = source.config() if kind == "gpt2" else {**transformer_xl.WT103, **source.config()}
             config = {**config, "n_layer": _first(layers, config["n_layer"], source)}
             model = (GPT2 if kind == "gpt2" else transformer_xl.TransformerXL)(config, weights, precision, device)
@@ -71,7 +69,7 @@ def load_token_table(source: Source) -> TokenTable:
             from helm_rllib.frozen import causal, from_transformers
 
             return causal.token_table(from_transformers.load_model(source))
-        weights = {name.removeprefix("transformer."): tensor for name, tensor in _raw_weights(source, kind).items()}
+        weights = _raw_weights(source, kind)
         if kind == "gpt2":
             return TokenTable([(weights["wte.weight"].clone(), None)])
         return transformer_xl.token_table({**transformer_xl.WT103, **source.config()}, weights)
@@ -79,7 +77,9 @@ def load_token_table(source: Source) -> TokenTable:
 
 def load_image_encoder(source: Source, image_size: int | None, precision: str, device: torch.device) -> ImageEncoder:
     with _blaming(source), torch.no_grad():
-        if source.layout == "open_clip":
+        if clip_vit.suits(source, device):
+            from helm_rllib.frozen.clip_vit import image_encoder
+        elif source.layout == "open_clip":
             from helm_rllib.frozen.from_open_clip import image_encoder
         elif source.layout == "timm":
             from helm_rllib.frozen.from_timm import image_encoder
@@ -126,12 +126,12 @@ def _language_model_type(source: Source) -> str:
     return kind
 
 
-def _raw_weights(source: Source, kind: str) -> dict[str, Tensor]:
+def _raw_weights(source: Source, kind: str) -> Weights:
     if not source.random:
-        return read_weights(source.weights)
+        return read_weights(source.weights).without_prefix("transformer.")
     if kind == "gpt2":
         from helm_rllib.frozen.from_transformers import load_model
 
-        return dict(load_model(source).state_dict())
+        return Weights.held(load_model(source).state_dict()).without_prefix("transformer.")
     with seeded_initialisation():
-        return transformer_xl.random_weights({**transformer_xl.WT103, **source.config()})
+        return Weights.held(transformer_xl.random_weights({**transformer_xl.WT103, **source.config()}))

@@ -1,21 +1,65 @@
 """Reading weights without running code, and telling one set of weights from another."""
 
 import contextlib
+import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
 from torch import Tensor
 
 
-def read_weights(paths: Iterable[Path]) -> dict[str, Tensor]:
-    weights: dict[str, Tensor] = {}
+class Weights(Mapping[str, Tensor]):
+    """A tensor is read each time that it is asked for, so that a model need not be held twice as it loads."""
+
+    def __init__(self, readers: Mapping[str, Callable[[], Tensor]]) -> None:
+        self._readers = readers
+
+    @classmethod
+    def held(cls, tensors: Mapping[str, Tensor]) -> "Weights":
+        return cls({name: tensor.detach for name, tensor in tensors.items()})
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._readers[name]()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._readers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+    def without_prefix(self, prefix: str) -> "Weights":
+        return Weights({name.removeprefix(prefix): read for name, read in self._readers.items()})
+
+    def under(self, prefix: str) -> "Weights":
+        """Only those that have the prefix, and without it."""
+        readers = {name: read for name, read in self._readers.items() if name.startswith(prefix)}
+        return Weights(readers).without_prefix(prefix)
+
+
+def read_weights(paths: Iterable[Path]) -> Weights:
+    """Only safetensors can be read in part."""
+    readers: dict[str, Callable[[], Tensor]] = {}
     for path in paths:
-        is_safe = path.suffix == ".safetensors"
-        weights |= load_file(path) if is_safe else torch.load(path, map_location="cpu", weights_only=True)
-    return weights
+        if path.suffix == ".safetensors":
+            with safe_open(path, "pt") as file:
+                names = file.keys()
+            readers |= {name: functools.partial(_read_tensor, path, name) for name in names}
+        else:
+            tensors = torch.load(path, map_location="cpu", weights_only=True)
+            readers |= {name: tensor.detach for name, tensor in tensors.items()}
+    return Weights(readers)
+
+
+def _read_tensor(path: Path, name: str) -> Tensor:
+    with safe_open(path, "pt") as file:
+        tensor: Tensor = file.get_tensor(name)
+    return tensor
 
 
 @contextlib.contextmanager

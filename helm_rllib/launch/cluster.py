@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from unittest import mock
@@ -32,8 +33,11 @@ _LOCAL_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, on Linux too: the node's address is 127.0.0.1
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_worker_niceness": "0",  # the driver waits for its workers, so they should not yield to other programs
+    "RAY_enable_worker_prestart": "0",  # the driver would wait for workers that most runs never use
+    "RAY_prestart_worker_first_driver": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+_END_SECONDS = 3.0
 _MAX_TEMP_PATH = 20  # Ray adds about 85 characters, and a socket's path may have 107
 
 
@@ -160,7 +164,18 @@ def _shut_down(daemons: set[psutil.Process]) -> None:
         for process in started:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
-        psutil.wait_procs(started, timeout=3)
+        deadline = time.monotonic() + _END_SECONDS
+        psutil.wait_procs(daemons, timeout=_END_SECONDS)
+        while any(map(_is_alive, started)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """An orphan that has ended stays a zombie until the machine's first process looks, which can take seconds."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _copy_logs(source: Path, target: Path) -> None:

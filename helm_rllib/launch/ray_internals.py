@@ -49,7 +49,8 @@ def init_quietly(temp: Path, dashboard_port: int | None, **options: Any) -> None
             with mock.patch.dict(os.environ, HOME=str(temp)):
                 start(node, **options)
 
-    with mock.patch.object(Node, "start_api_server", start_quietly):
+    lean = contextlib.nullcontext() if dashboard_port else _without_monitors()
+    with mock.patch.object(Node, "start_api_server", start_quietly), lean:
         ray.init(
             "local",
             include_dashboard=bool(dashboard_port),
@@ -58,6 +59,17 @@ def init_quietly(temp: Path, dashboard_port: int | None, **options: Any) -> None
             _temp_dir=str(temp),
             **options,
         )
+
+
+@contextlib.contextmanager
+def _without_monitors() -> Iterator[None]:
+    """Each process that serves only a dashboard or an autoscaler would take a second of a core to start."""
+    with (
+        mock.patch.object(Node, "start_monitor", lambda _: None),
+        mock.patch.object(Node, "start_log_monitor", lambda _: None),
+        mock.patch.object(utils, "get_dashboard_dependency_error", ImportError),  # the node's agent is then minimal
+    ):
+        yield
 
 
 def shut_down_at_once() -> None:

@@ -14,6 +14,7 @@ from helm_rllib.config.algorithms import ActorCriticSettings
 from helm_rllib.config.schema import ACTING, Experiment, plug_ins_of
 from helm_rllib.cores import sharing_cores
 from helm_rllib.errors import RunError
+from helm_rllib.networks.optimiser import Adam
 from helm_rllib.networks.state import copied, load_into
 from helm_rllib.rllib import collectives
 from helm_rllib.rllib.connectors import Batch, Episodes
@@ -69,8 +70,12 @@ class AgentLearner(LearnerBase):
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         parameters, settings = list(self.agent.policy.parameters()), self.experiment.algorithm
-        optimiser = torch.optim.AdamW(
-            parameters, weight_decay=settings.weight_decay, eps=settings.adam_epsilon, fused=True
+        optimiser = Adam(
+            parameters,
+            weight_decay=settings.weight_decay,
+            decoupled_weight_decay=True,
+            eps=settings.adam_epsilon,
+            fused=True,
         )
         rate = config.lr if settings.final_learning_rate is None else None  # RLlib would restore it after each batch
         self.register_optimizer(module_id=module_id, optimizer=optimiser, params=parameters, lr_or_lr_schedule=rate)

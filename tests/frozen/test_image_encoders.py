@@ -10,9 +10,11 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from helm_rllib.errors import UserError
-from helm_rllib.frozen.images import ImageEncoder, preprocess
+from helm_rllib.frozen.clip_vit import ClipViT
+from helm_rllib.frozen.images import ImageEncoder, Preprocessing, preprocess
 from helm_rllib.frozen.loading import load_image_encoder, load_language_model
-from helm_rllib.frozen.sources import BUILT_IN, locate
+from helm_rllib.frozen.sources import BUILT_IN, Source, locate
+from helm_rllib.frozen.weights import fingerprint, same_fingerprint
 
 CPU = torch.device("cpu")
 FRAMES = np.random.default_rng(0).integers(60, 200, (3, 15, 20, 3), dtype=np.uint8).repeat(4, 1).repeat(4, 2)
@@ -54,6 +56,28 @@ def test_a_clip_folder_matches_open_clip(tmp_path, vision):
         load(tmp_path, size=64)
 
 
+@pytest.mark.parametrize(("precision", "error"), [("float32", 1e-5), ("bfloat16", 0.02), ("int8", 0.05)])
+@torch.no_grad()
+def test_our_vit_matches_open_clips_tower(tmp_path, precision, error):
+    import open_clip
+
+    vision = {"image_size": 24, "layers": 3, "width": 128, "patch_size": 8}
+    torch.manual_seed(0)
+    tower = open_clip.model._build_vision_tower(16, vision, quick_gelu=True).eval()
+    for vector in (each for each in tower.parameters() if each.ndim == 1):
+        vector.add_(0.3 * torch.randn_like(vector))
+    save_file({f"visual.{k}": v for k, v in tower.state_dict().items()}, tmp_path / "open_clip_model.safetensors")
+    source = Source("clip-vit-b-32", tmp_path, architecture="ViT-B-32-quickgelu")
+    encoder = load_image_encoder(source, None, precision, CPU)
+    frames = torch.from_numpy(FRAMES)
+    assert isinstance(encoder.network, ClipViT)
+    assert encoder.preprocessing == Preprocessing(24, open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD, True)
+    assert relative_error(encoder(frames), tower(preprocess(frames, encoder.preprocessing))) < error
+    assert same_fingerprint(encoder.fingerprint, fingerprint(tower.parameters()))
+    with pytest.raises(UserError, match="fit only 24 pixels"):
+        load_image_encoder(source, 48, precision, CPU)
+
+
 def test_the_built_in_clips_are_those_of_open_clip():
     import open_clip
 
@@ -63,6 +87,9 @@ def test_the_built_in_clips_are_those_of_open_clip():
         published = open_clip.get_pretrained_cfg(model.architecture, "openai")
         assert published["hf_hub"].rstrip("/") == model.hub_id
         assert published["quick_gelu"] is open_clip.get_model_config(model.architecture)["quick_gelu"] is True
+        if model.architecture.startswith("ViT"):  # all else is as `ClipViT` takes it to be
+            vision = open_clip.get_model_config(model.architecture)["vision_cfg"]
+            assert set(vision) == {"image_size", "layers", "width", "patch_size"}
         assert (published["mean"], published["std"]) == (open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD)
 
 

@@ -64,7 +64,7 @@ def share_of_products(work: Callable[[], object]) -> float:
 
 
 def language_models(precisions: list[str], envs: list[int], lengths: list[int], device: torch.device) -> None:
-    weights = random_weights(WT103)
+    weights = dict(random_weights(WT103))
     products = ("qkv_net.weight", "o_net.weight", "CoreNet.0.weight", "CoreNet.3.weight")
     flops = 2 * sum(weight.numel() for name, weight in weights.items() if name.endswith(products))
     models = {precision: TransformerXL(WT103, weights, precision, device) for precision in precisions}

@@ -1,7 +1,7 @@
 # A row is its own or its table's base, with the table's `set`, its own, and the best of its `choices` on the tuning seed.
 memory:
   base: memory-s11
-  set: {env_steps: 400k}
+  set: {env_steps: 400k, precision.language_model: int8}
   rows:
     helm_v2: {seeds: 5}
     lstm:
@@ -25,6 +25,7 @@ memory:
         [{algorithm.entropy_coefficient: 0.003}, {algorithm.entropy_coefficient: 0.01}, {algorithm.entropy_coefficient: 0.03}]
 
 longer-memory:
+  set: {precision.language_model: int8}
   rows:
     s13: {base: memory-s13}
     s17-random: {base: memory-s17-random}

@@ -18,7 +18,7 @@ ENVS = 16
 
 @torch.no_grad()
 def main() -> None:
-    weights = random_weights(WT103)
+    weights = dict(random_weights(WT103))
     theirs = transformers.TransfoXLModel(transformers.TransfoXLConfig()).eval()
     assert theirs.load_state_dict(weights, strict=False).missing_keys == ["pos_emb.inv_freq"]
     for length, steps in ((16, 10), (256, 4)):

@@ -31,7 +31,7 @@ class Recipe:
         self.clip = open_clip.model._build_vision_tower(1024, open_clip.get_model_config("RN50")["vision_cfg"], True)
         with torch.no_grad():
             settle_batch_norms(self.clip, torch.nn.Module.__call__, CLIP_INPUT)
-        weights = random_weights(WT103)
+        weights = dict(random_weights(WT103))
         self.token_mean, self.token_std = token_table(WT103, weights).moments()
         self.transformer = PlainTransformerXL(WT103, weights, len(self.envs), experiment.memory.length)
         (height, width, _), actions = self.frames[0].shape, self.envs[0].action_space.n

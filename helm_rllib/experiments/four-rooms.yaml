@@ -16,4 +16,4 @@ memory:
 resources:
   envs_per_runner: 32
 precision:
-  language_model: int8
+  language_model: auto

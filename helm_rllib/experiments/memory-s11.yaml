@@ -29,4 +29,4 @@ resources:
   # Each call of the language model reads all its weights, so a wider batch is cheaper per step.
   envs_per_runner: 64
 precision:
-  language_model: int8
+  language_model: auto

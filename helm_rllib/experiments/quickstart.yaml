@@ -25,5 +25,6 @@ exploration:
 resources:
   envs_per_runner: 32
 precision:
-  language_model: int8
+  encoder: auto
+  language_model: auto
   policy: auto

@@ -1,6 +1,7 @@
 """The choice of device, made in the process that computes, and what each device offers."""
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import importlib.util
@@ -31,6 +32,12 @@ def usable_memory(device: torch.device, host_bytes: int, gpu_share: float = 1.0)
     if device.type == "cuda":
         return int(0.8 * gpu_share * torch.cuda.get_device_properties(device).total_memory)
     return int(0.6 * host_bytes)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what was freed between live blocks, and after a model's loading that can be as much as the model."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def sent_to(tensor: Tensor, device: torch.device) -> Tensor:

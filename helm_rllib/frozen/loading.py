@@ -47,7 +47,7 @@ def load_language_model(
         model: LanguageModel
         if (kind := _language_model_type(source)) in ("gpt2", "transfo-xl"):
             weights = _raw_weights(source, kind)
-            checksum = fingerprint(weights.values())
+            checksum = weights.fingerprint()
             config = source.config() if kind == "gpt2" else {**transformer_xl.WT103, **source.config()}
             config = {**config, "n_layer": _first(layers, config["n_layer"], source)}
             model = (GPT2 if kind == "gpt2" else transformer_xl.TransformerXL)(config, weights, precision, device)
@@ -134,4 +134,4 @@ def _raw_weights(source: Source, kind: str) -> Weights:
 
         return Weights.held(load_model(source).state_dict()).without_prefix("transformer.")
     with seeded_initialisation():
-        return Weights.held(transformer_xl.random_weights({**transformer_xl.WT103, **source.config()}))
+        return transformer_xl.random_weights({**transformer_xl.WT103, **source.config()})

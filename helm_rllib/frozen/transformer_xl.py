@@ -1,7 +1,7 @@
 """Transformer-XL (Dai et al., 2019) for inference, in the layout of `transfo-xl/transfo-xl-wt103`."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from helm_rllib.frozen.attention import Cache, Window, per_window
 from helm_rllib.frozen.language import LanguageModel
 from helm_rllib.frozen.layers import frozen_layer_norm, frozen_linear
 from helm_rllib.frozen.tokens import TokenTable
+from helm_rllib.frozen.weights import Weights
 
 WT103: dict[str, Any] = {
     "vocab_size": 267_735,
@@ -55,29 +56,33 @@ def token_table(config: Mapping[str, Any], weights: Mapping[str, Tensor]) -> Tok
     return TokenTable(clusters)
 
 
-def random_weights(config: Mapping[str, Any]) -> dict[str, Tensor]:
+def _normal(deviation: float, *shape: int, mean: float = 0.0) -> Callable[[], Tensor]:
+    return lambda: torch.randn(shape).mul_(deviation).add_(mean)
+
+
+def random_weights(config: Mapping[str, Any]) -> Weights:
     """The architecture's own initialisation, from torch's global generator."""
     width, inner, heads = config["d_model"], config["d_inner"], (config["n_head"], config["d_head"])
-    weights = {}
+    draws = {}
     for i, (tokens, cluster_width) in enumerate(_clusters(config)):
-        weights[f"word_emb.emb_layers.{i}.weight"] = 0.02 * torch.randn(tokens, cluster_width)
-        weights[f"word_emb.emb_projs.{i}"] = 0.01 * torch.randn(width, cluster_width)
-    shapes = {
-        "dec_attn.qkv_net.weight": (3 * heads[0] * heads[1], width),
-        "dec_attn.r_net.weight": (heads[0] * heads[1], width),
-        "dec_attn.o_net.weight": (width, heads[0] * heads[1]),
-        "dec_attn.r_w_bias": heads,
-        "dec_attn.r_r_bias": heads,
-        "pos_ff.CoreNet.0.weight": (inner, width),
-        "pos_ff.CoreNet.3.weight": (width, inner),
+        draws[f"word_emb.emb_layers.{i}.weight"] = _normal(0.02, tokens, cluster_width)
+        draws[f"word_emb.emb_projs.{i}"] = _normal(0.01, width, cluster_width)
+    of_a_layer = {
+        "dec_attn.qkv_net.weight": _normal(0.02, 3 * heads[0] * heads[1], width),
+        "dec_attn.r_net.weight": _normal(0.02, heads[0] * heads[1], width),
+        "dec_attn.o_net.weight": _normal(0.02, width, heads[0] * heads[1]),
+        "dec_attn.r_w_bias": _normal(0.02, *heads),
+        "dec_attn.r_r_bias": _normal(0.02, *heads),
+        "pos_ff.CoreNet.0.weight": _normal(0.02, inner, width),
+        "pos_ff.CoreNet.3.weight": _normal(0.02, width, inner),
+        "pos_ff.CoreNet.0.bias": lambda: torch.zeros(inner),
+        "pos_ff.CoreNet.3.bias": lambda: torch.zeros(width),
     }
+    for norm in ("dec_attn.layer_norm", "pos_ff.layer_norm"):
+        of_a_layer |= {f"{norm}.weight": _normal(0.02, width, mean=1), f"{norm}.bias": lambda: torch.zeros(width)}
     for layer in range(config["n_layer"]):
-        tensors = {name: torch.randn(shape).mul_(0.02) for name, shape in shapes.items()}
-        tensors |= {"pos_ff.CoreNet.0.bias": torch.zeros(inner), "pos_ff.CoreNet.3.bias": torch.zeros(width)}
-        for norm in ("dec_attn.layer_norm", "pos_ff.layer_norm"):
-            tensors |= {f"{norm}.weight": 1 + 0.02 * torch.randn(width), f"{norm}.bias": torch.zeros(width)}
-        weights |= {f"layers.{layer}.{name}": tensor for name, tensor in tensors.items()}
-    return weights
+        draws |= {f"layers.{layer}.{name}": draw for name, draw in of_a_layer.items()}
+    return Weights.drawn(draws)
 
 
 class _Block(nn.Module):

@@ -14,8 +14,19 @@ from torch import Tensor
 class Weights(Mapping[str, Tensor]):
     """A tensor is read each time that it is asked for, so that a model need not be held twice as it loads."""
 
-    def __init__(self, readers: Mapping[str, Callable[[], Tensor]]) -> None:
+    def __init__(self, readers: Mapping[str, Callable[[], Tensor]], checksum: float | None = None) -> None:
         self._readers = readers
+        self._checksum = checksum
+
+    @classmethod
+    def drawn(cls, draws: Mapping[str, Callable[[], Tensor]]) -> "Weights":
+        """Random ones, from torch's global generator in this order. Each is drawn again from the same state."""
+        readers: dict[str, Callable[[], Tensor]] = {}
+        checksum = 0.0
+        for name, draw in draws.items():
+            readers[name] = functools.partial(_draw_again, torch.get_rng_state(), draw)
+            checksum += fingerprint([draw()])
+        return cls(readers, checksum)
 
     @classmethod
     def held(cls, tensors: Mapping[str, Tensor]) -> "Weights":
@@ -32,6 +43,9 @@ class Weights(Mapping[str, Tensor]):
 
     def __len__(self) -> int:
         return len(self._readers)
+
+    def fingerprint(self) -> float:
+        return fingerprint(self.values()) if self._checksum is None else self._checksum
 
     def without_prefix(self, prefix: str) -> "Weights":
         return Weights({name.removeprefix(prefix): read for name, read in self._readers.items()})
@@ -54,6 +68,12 @@ def read_weights(paths: Iterable[Path]) -> Weights:
             tensors = torch.load(path, map_location="cpu", weights_only=True)
             readers |= {name: tensor.detach for name, tensor in tensors.items()}
     return Weights(readers)
+
+
+def _draw_again(state: Tensor, draw: Callable[[], Tensor]) -> Tensor:
+    with torch.random.fork_rng(devices=[]):
+        torch.set_rng_state(state)
+        return draw()
 
 
 def _read_tensor(path: Path, name: str) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from helm_rllib.frozen.devices import release_freed_memory
 from helm_rllib.frozen.embedding_cache import EmbeddingCache
 from helm_rllib.frozen.images import ImageEncoder, grey_pixels
 from helm_rllib.frozen.language import LanguageModel
@@ -79,6 +80,7 @@ class ModelStore:
             info = ModelInfo(encoder.width, encoder.fingerprint, self._device.type, side)
             cache = EmbeddingCache(encoder, self._cache_bytes)
             self._entries[spec] = _Entry(cache, info, _bytes_of(encoder) + self._cache_bytes)
+            release_freed_memory()
         return _expect(self._entries[spec], spec, EmbeddingCache)
 
     def language_model(self, spec: ModelSpec) -> LanguageModel:
@@ -88,6 +90,7 @@ class ModelStore:
             tokens = model.token_mean.numpy(), model.token_std.numpy()
             info = ModelInfo(model.width, model.fingerprint, self._device.type, None, model.layers, *tokens)
             self._entries[spec] = _Entry(model, info, _bytes_of(model))
+            release_freed_memory()
         return _expect(self._entries[spec], spec, LanguageModel)  # type: ignore[type-abstract]
 
     def tokens(self, spec: ModelSpec) -> TokenTable:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from benchmarks.machine import hardware
-from benchmarks.speed.commands import shared_pool, time_to_success
+from benchmarks.speed.commands import shared_pool, start_up, time_to_success
 from benchmarks.speed.races import RACES, run_race
 from benchmarks.speed.table import table_of
 
@@ -21,13 +21,13 @@ def main() -> None:
     parts: dict[str, Callable[[], list[dict[str, Any]]]] = {
         **{name: functools.partial(run_race, race) for name, race in RACES.items()},
         "pool": lambda: shared_pool(options.cores),
-        "memory-s11": lambda: time_to_success({"seed": options.seed}),
+        "start-up": start_up,
+        "quickstart": time_to_success,
     }
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), metavar="PART", help=", ".join(parts))
     parser.add_argument("--out", type=Path, default=Path("runs/bench.json"), help="its other parts are kept")
     parser.add_argument("--cores", type=int, default=2)
-    parser.add_argument("--seed", type=int, default=0, help="of memory-s11")
     options = parser.parse_args()
     if not hasattr(os, "sched_setaffinity"):
         parser.error("it needs Linux, to hold all contenders to the same cores")
@@ -42,8 +42,7 @@ def main() -> None:
     results = json.loads(options.out.read_text()) if options.out.exists() else {}
     options.out.parent.mkdir(parents=True, exist_ok=True)
     for name in options.only:
-        key = f"{name}, seed {options.seed}" if name == "memory-s11" else name
-        results[key] = {"hardware": hardware(torch.device("cpu")), "date": str(date.today()), "rows": parts[name]()}
+        results[name] = {"hardware": hardware(torch.device("cpu")), "date": str(date.today()), "rows": parts[name]()}
         options.out.write_text(json.dumps(results, indent=1) + "\n")
     print(table_of(results))
 

@@ -1,13 +1,14 @@
-"""The rows of the table that time a whole command: a sweep, and `memory-s11`."""
+"""The rows of the table that time a whole command: a sweep, `quickstart`, and start-up."""
 
 import contextlib
 import json
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,10 @@ from benchmarks.speed.races import PAPER_SIZE
 COMMAND = [sys.executable, "-m", "helm_rllib"]
 TRIALS, TRIAL_STEPS = 4, 3072
 SUCCESS, LEAST_EPISODES, EVALUATION_EPISODES = 0.9, 100, 200
+SEEDS = (0, 1, 2)
 _POLL_SECONDS = 0.25
+
+Row = dict[str, Any]
 
 
 def rows_in(run: Path) -> list[dict[str, Any]]:
@@ -74,34 +78,62 @@ def shared_pool(cpus: int) -> list[dict[str, Any]]:
     return [{**work, "target": 1, "ratio": ratio, **shared, **theirs, **memory}]
 
 
-def time_to_success(settings: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """From the command until training success reaches 90%. The run stops there, and is evaluated on fresh episodes."""
-    overrides = [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+def _until(is_done: Callable[[list[Row]], bool], experiment: str, seed: int, out: Path) -> Row:
+    """Train until the rows are as asked. `seconds` counts from the command, and is None if they never were."""
+    started = time.perf_counter()
+    first_row = 0.0
+    seconds = None
+    with running("train", experiment, "--set", f"seed={seed}", "--out", out) as (process, memory):
+        while seconds is None and process.poll() is None:
+            time.sleep(_POLL_SECONDS)
+            rows = rows_in(out)
+            now = time.perf_counter() - started
+            first_row = first_row or (now if rows else 0.0)
+            seconds = now if is_done(rows) else None
+    if seconds is None and process.returncode:
+        raise RuntimeError(f"{experiment} failed; its error is above")
+    return {
+        "seed": seed,
+        "seconds": seconds,
+        "env_steps": rows[-1]["env_steps"],
+        "steps_per_second": rows[-1]["env_steps"] / rows[-1]["seconds"],
+        "start_seconds": first_row - rows[0]["seconds"],
+        "gigabytes": memory.gigabytes,
+    }
+
+
+def _has_learned(rows: list[Row]) -> bool:
+    return any(row["episodes"] >= LEAST_EPISODES and row["success_rate"] >= SUCCESS for row in rows)
+
+
+def _to_success(seed: int) -> Row:
+    """The run stops where training success reaches 90%, and is evaluated there on fresh episodes."""
     with tempfile.TemporaryDirectory() as folder:
-        out, started, seconds, first_row = Path(folder) / "run", time.perf_counter(), None, 0.0
-        with running("train", "memory-s11", *overrides, "--out", out) as (process, memory):
-            while seconds is None and process.poll() is None:
-                time.sleep(_POLL_SECONDS)
-                rows, now = rows_in(out), time.perf_counter() - started
-                first_row = first_row or (now if rows else 0.0)
-                if any(row["episodes"] >= LEAST_EPISODES and row["success_rate"] >= SUCCESS for row in rows):
-                    seconds = now
-        if seconds is None and process.returncode:
-            raise RuntimeError("memory-s11 failed; its error is above")
+        out = Path(folder) / "run"
+        run = _until(_has_learned, "quickstart", seed, out)
         evaluate = [*COMMAND, "evaluate", str(out), "--episodes", str(EVALUATION_EPISODES), "--json"]
         evaluation = json.loads(subprocess.run(evaluate, stdout=subprocess.PIPE, check=True).stdout)
-    start_seconds, steps = first_row - rows[0]["seconds"], rows[-1]["env_steps"]
-    return [
-        {
-            "work": "memory-s11 to 90%",
-            "settings": dict(settings),
-            "target_seconds": 300,
-            "seconds": seconds,
-            "env_steps": steps,
-            "evaluated_success": evaluation["success_rate"],
-            "steps_per_second": steps / (now - start_seconds),
-            "cold_steps_per_second": rows[0]["env_steps"] / rows[0]["seconds"],
-            "start_seconds": start_seconds,
-            "gigabytes": memory.gigabytes,
-        }
-    ]
+    return run | {"evaluated_success": evaluation["success_rate"]}
+
+
+def _to_first_row(experiment: str, seed: int) -> Row:
+    with tempfile.TemporaryDirectory() as folder:
+        run = _until(bool, experiment, seed, Path(folder) / "run")
+    return {"seed": seed, "seconds": run["start_seconds"]}
+
+
+def time_to_success() -> list[Row]:
+    runs = [_to_success(seed) for seed in SEEDS]
+    usual = {name: statistics.median(run[name] for run in runs) for name in ("steps_per_second", "start_seconds")}
+    gigabytes = max(run["gigabytes"] for run in runs)
+    return [{"work": "`quickstart` to 90%", "target_seconds": 180, "runs": runs, **usual, "gigabytes": gigabytes}]
+
+
+def start_up() -> list[Row]:
+    """Each experiment runs once before, so that its downloads and compiled kernels are there."""
+    rows = []
+    for experiment, target in (("quickstart", 15), ("explore", 6)):
+        _to_first_row(experiment, 0)
+        runs = [_to_first_row(experiment, seed) for seed in SEEDS]
+        rows.append({"work": f"Start-up of `{experiment}`", "target_seconds": target, "runs": runs})
+    return rows

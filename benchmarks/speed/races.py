@@ -1,15 +1,18 @@
 """Our training against a baseline, turn by turn."""
 
 import contextlib
+import os
 import statistics
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import mock
 
 from benchmarks.speed.turns import Contender, Turn
 
-# A quarter of P1's rollout in a quarter of its minibatches: the same work per step, in shorter turns. Without the
-# calibration's usual 2,048 steps, the first iteration meets an empty embedding cache.
+# A quarter of the memory paper's rollout in a quarter of its minibatches: the same work per step, in shorter turns.
+# Without the calibration's usual 2,048 steps, the first iteration meets an empty embedding cache.
 PAPER_SIZE = {
     "memory.image_encoder": "random:clip-rn50",
     "memory.language_model": "random:transfo-xl-wt103",
@@ -18,7 +21,10 @@ PAPER_SIZE = {
     "algorithm.minibatches": 2,
     "resources.device": "cpu",
 }
-_INT8 = {"precision.language_model": "int8"}
+_AUTO = {"precision.language_model": "auto", "precision.encoder": "auto", "precision.policy": "auto"}
+_STUDENT = {**_AUTO, "memory.image_encoder": "student:random:clip-rn50"}
+_AUTO_POLICY = {"precision.policy": "auto"}
+WHOLE_RUN_STEPS = 500_000
 _NO_MODEL = {
     "memory.method": "none",
     "exploration.method": "none",
@@ -53,7 +59,7 @@ RACES = {
         "p1-memory",
         PAPER_SIZE,
         "recipe",
-        [Entry("float32", 12), Entry("int8", 30, _INT8)],
+        [Entry("float32", 12), Entry("auto", 60, _AUTO)],
         warm_up=4,
         rounds=8,
     ),
@@ -62,7 +68,7 @@ RACES = {
         "p1-minigrid-doorkey-6x6",
         PAPER_SIZE,
         "recipe",
-        [Entry("float32", 15), Entry("int8", 30, _INT8)],
+        [Entry("float32", 15), Entry("auto", 90, _AUTO)],
         warm_up=8,
         rounds=6,
         iterations=2,
@@ -72,17 +78,25 @@ RACES = {
         "p1-miniworld-four-rooms",
         PAPER_SIZE,
         "recipe",
-        [Entry("int8", 5, _INT8), Entry("int8, encoder too", 10, {**_INT8, "precision.encoder": "int8"})],
+        [Entry("auto", 12, _AUTO), Entry("auto, a student", 50, _STUDENT)],
         warm_up=1,
         rounds=8,
     ),
-    "peer": Race("PPO alone, MemoryS11", "memory-s11", _NO_MODEL, "peer", [Entry("float32", 0.8)], 1, 10),
+    "peer": Race(
+        "PPO alone, MemoryS11",
+        "memory-s11",
+        _NO_MODEL,
+        "peer",
+        [Entry("float32", 0.8), Entry("auto", 2, _AUTO_POLICY)],
+        warm_up=1,
+        rounds=10,
+    ),
     "peer-noise": Race(
         "PPO alone, no frame repeats",
         "memory-s11",
         {**_NO_MODEL, "env.id": "benchmarks.speed.noise:Noise-v0"},
         "peer",
-        [Entry("float32", 0.8)],
+        [Entry("float32", 0.8), Entry("auto", 1.3, _AUTO_POLICY)],
         warm_up=1,
         rounds=10,
     ),
@@ -100,8 +114,14 @@ def compared(ours: Sequence[Turn], theirs: Sequence[Turn]) -> dict[str, Any]:
     return {"ratio": speed(ours) / speed(theirs), "quartiles": [low, high], **speeds}
 
 
+def _whole_run_seconds(contender: Contender, turns: Sequence[Turn]) -> float:
+    return contender.start_seconds + WHOLE_RUN_STEPS / speed(turns)
+
+
 def run_race(race: Race) -> list[dict[str, Any]]:
     with contextlib.ExitStack() as stack:
+        students = stack.enter_context(tempfile.TemporaryDirectory())  # empty, so that start-up includes the fitting
+        stack.enter_context(mock.patch.dict(os.environ, HF_ASSETS_CACHE=students))
 
         def enter(module: str, settings: Mapping[str, Any]) -> Contender:
             settings = {**race.settings, **settings, "env_steps": 10**9}
@@ -121,6 +141,7 @@ def run_race(race: Race) -> list[dict[str, Any]]:
             "baseline": race.baseline,
             "target": entry.target,
             **compared(own, theirs),
+            "whole_run_ratio": _whole_run_seconds(baseline, theirs) / _whole_run_seconds(contender, own),
             "cold_steps_per_second": speed([first]),
             "start_seconds": contender.start_seconds,
             "baseline_start_seconds": baseline.start_seconds,

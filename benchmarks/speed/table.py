@@ -1,10 +1,25 @@
 """The benchmark's results as a Markdown table."""
 
+import math
+import statistics
 from collections.abc import Mapping
 from typing import Any
 
-_HEAD = ("Work", "Target", "Result", "Met", "Steps/s", "Baseline's", "Cold", "Start-up, s", "Peak GB", "Baseline's")
+_HEAD = (
+    "Work",
+    "Target",
+    "Result",
+    "Met",
+    "Over 500k",
+    "Steps/s",
+    "Baseline's",
+    "Cold",
+    "Start-up, s",
+    "Peak GB",
+    "Baseline's",
+)
 _COLUMNS = {
+    "whole_run_ratio": "g",
     "steps_per_second": ".0f",
     "baseline_steps_per_second": ".4g",
     "cold_steps_per_second": ".0f",
@@ -14,13 +29,17 @@ _COLUMNS = {
 }
 
 
+def _duration(seconds: float) -> str:
+    return "never" if seconds == math.inf else f"{seconds:.3g} s"
+
+
 def _verdict(row: Mapping[str, Any]) -> tuple[str, str, str, bool]:
     """The work, its target, its result, and whether that meets the target."""
     if "target_seconds" in row:
-        seconds, work = row["seconds"], f"{row['work']}, seed {row['settings']['seed']}"
-        when = "never" if seconds is None else f"{seconds / 60:.1f} min"
-        result = f"{when}, {row['env_steps'] // 1000}k steps; {row['evaluated_success']:.1%} in evaluation"
-        return work, f"{row['target_seconds'] / 60:g} min", result, bool(seconds and seconds <= row["target_seconds"])
+        times = sorted(run["seconds"] or math.inf for run in row["runs"])
+        median = statistics.median(times)
+        result = f"{_duration(median)} ({_duration(times[0])} to {_duration(times[-1])})"
+        return row["work"], f"{row['target_seconds']} s", result, median <= row["target_seconds"]
     digits = ".1f" if row["target"] > 1 else ".2f"
     target, result, is_met = f"{row['target']}x", f"{row['ratio']:{digits}}x", row["ratio"] >= row["target"]
     if "quartiles" in row:

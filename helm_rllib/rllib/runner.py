@@ -101,7 +101,8 @@ class Runner(RunnerBase):
     def sample(self, **kwargs: Any) -> list[SingleAgentEpisode]:
         # The policy's batch is too small for more threads, which would spin on the cores that the pool needs.
         serves = any(connector.serves_in_process for connector in self.connectors(PolicyInputs))
-        with torch_threads(torch.get_num_threads() if serves else 1):
+        # torch keeps its bfloat16 copies of the weights until the outermost autocast ends, even one that is off.
+        with torch_threads(torch.get_num_threads() if serves else 1), torch.autocast("cpu", enabled=False):
             episodes = list(super().sample(**kwargs))
         self.keep_rewards_alone(episodes)
         return episodes

@@ -120,3 +120,14 @@ goals:
       set: {<<: &words {exploration.method: none, algorithm.final_learning_rate: 0}, env.id: helm_rllib/PlayroomLift-v0, env_steps: 160k}
     babyai-grounded: {set: {env.id: BabyAI-GoToLocal-v0, env_steps: 100k, policy: {goal: grounded, grounding_steps: 16k}}}
     babyai-words: {base: explore, set: {<<: *words, env.id: BabyAI-GoToLocal-v0}}
+
+lossy:
+  base: quickstart
+  rows:
+    encoder-int8: {seeds: 1, set: {precision.encoder: int8}}
+    language-bfloat16: {seeds: 1, set: {precision.language_model: bfloat16}}
+    four-rooms: {seeds: 1, base: four-rooms}
+    four-rooms-student:
+      seeds: 1
+      base: four-rooms
+      set: {memory: {image_encoder: "student:clip-vit-b-32", image_size: null}, precision: {encoder: auto, policy: auto}}

@@ -37,6 +37,6 @@ def against_random(run: TrainedRun, episodes: int, video: Path) -> list[str]:
     lines = table([["", *(title for title, _ in columns.values())], *rows])
     lines += [GUESSED] * (has_success and played.summary["success_is_guessed"])
     limit = settings.max_episode_steps
-    if cut := sum(each["episode_length"] == limit for each in played.episodes):
+    if cut := sum((each["episode_length"], each["ending"]) == (limit, "truncated") for each in played.episodes):
         lines.append(f"{cut} of the agent's episodes were cut by env.max_episode_steps, at {limit:,} steps.")
     return [*lines, verdict([each["task_return"] for each in played.episodes], [each.task_return for each in outcomes])]

@@ -39,7 +39,7 @@ def choose(facts: Survey, cpus: int, own: Mapping[str, Any]) -> list[Choice]:
     if str(own.get("policy.goal", "grounded")).lower() != "grounded":
         facts = replace(facts, captions_name_goals=False)
     rules = _episodes, _inputs, _memory, _bonus, _learning, _length
-    choices = [choice for rule in rules if (choice := rule(facts))] + [_machine(facts, cpus)]
+    choices = [choice for rule in rules if (choice := rule(facts))] + [_machine(facts, cpus, own)]
     return [_giving_way(choice, own) for choice in choices]
 
 
@@ -153,11 +153,13 @@ def _length(facts: Survey) -> Choice:
     return Choice("length", f"{steps:,} env steps", reason, {"env_steps": steps})
 
 
-def _machine(facts: Survey, cpus: int) -> Choice:
+def _machine(facts: Survey, cpus: int, own: Mapping[str, Any]) -> Choice:
     runners = _RUNNERS if cpus >= _CPUS_FOR_RUNNERS and facts.step_seconds >= _SLOW_STEP_SECONDS else 0
+    asked = own.get("resources.env_runners")
+    sharers = asked if isinstance(asked, int) else runners  # the batch keeps its size with the user's runners too
     settings = {
         "resources.env_runners": runners,
-        "resources.envs_per_runner": _ENVS // max(1, runners),
+        "resources.envs_per_runner": max(1, _ENVS // max(1, sharers)),
         "precision.policy": "auto",
         "precision.encoder": "auto",
     }

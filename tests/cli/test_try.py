@@ -74,6 +74,11 @@ def test_the_users_settings_win_and_are_shown():
     assert (shown["memory"], shown["length"], shown["bonus"]) == ("memory.method=helm_v2", "env_steps=4000", "none")
 
 
+@pytest.mark.parametrize(("runners", "envs"), [(0, 32), (2, 32), (8, 32), (5, 30), (64, 64)])
+def test_the_users_runners_share_the_envs(runners, envs):
+    assert chosen(GRID, own={"resources.env_runners": runners}).resources.envs == envs
+
+
 @pytest.mark.parametrize(
     ("rewards", "terminations", "returns", "signals"),
     [
@@ -143,11 +148,12 @@ def test_the_verdict(agent, words):
 
 def test_it_learns_a_task_that_needs_memory_and_leaves_its_files(cli, local_ray, tmp_path):
     run = tmp_path / "run"
-    result = cli("try", "tests.toy_envs:Cue-v0", "--set", "env.kwargs.delay=1", "--set", "env_steps=12k", "--out", run)
+    short = "--set", "env_steps=12k", "--set", "env.max_episode_steps=3"  # the step on which it ends by itself
+    result = cli("try", "tests.toy_envs:Cue-v0", "--set", "env.kwargs.delay=1", *short, "--out", run)
     assert result.code == 0, result.err
     lines = {line.split()[0]: line for line in result.out.splitlines() if line.strip()}
     assert "gru over 8 steps" in lines["memory"]
-    assert "plays better than random" in result.out
+    assert "plays better than random" in result.out and "were cut" not in result.out
     again = json.loads(cli("evaluate", run, "--json", "--video", tmp_path / "again.mp4").out)
     assert lines["agent"].split()[1] == f"{again['success_rate']:.0%}"
     assert again["success_rate"] > 0.9 > 0.7 > int(lines["random"].split()[1][:-1]) / 100

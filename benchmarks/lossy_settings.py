@@ -20,7 +20,7 @@ from helm_rllib.frozen.sources import locate
 from helm_rllib.memory.bridge import METHODS, apply_bridge, fit_bridge, fit_moments
 
 CPU, STEPS, LENGTH, PRECISIONS = torch.device("cpu"), 24, 16, ("int8", "bfloat16", "float16")
-ENCODERS = {"clip-rn50": 224, "facebook/dinov2-small": 112, "timm/resnet18.a1_in1k": 64}
+ENCODERS = {"clip-rn50": 224, "clip-vit-b-32": 224, "facebook/dinov2-small": 112, "timm/resnet18.a1_in1k": 64}
 LANGUAGE_MODELS = [
     ("distilbert/distilgpt2", None),
     ("distilbert/distilgpt2", 2),

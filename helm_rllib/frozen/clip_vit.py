@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from helm_rllib.frozen.images import CLIP_MEAN, CLIP_STD, FrozenNetwork, ImageEncoder, Preprocessing
 from helm_rllib.frozen.layers import frozen_layer_norm, frozen_linear
 from helm_rllib.frozen.sources import Source
-from helm_rllib.frozen.weights import fingerprint, read_weights
+from helm_rllib.frozen.weights import fingerprint, open_weights
 
 _HEAD_WIDTH = 64
 _EPSILON = 1e-5
@@ -78,7 +78,7 @@ def suits(source: Source, device: torch.device) -> bool:
 
 
 def image_encoder(source: Source, image_size: int | None, precision: str, device: torch.device) -> ImageEncoder:
-    network = ClipViT(read_weights(source.weights).under("visual."), precision)
+    network = ClipViT(open_weights(source.weights).under("visual."), precision)
     if image_size not in (None, network.image_size):
         raise ValueError(f"its position embeddings fit only {network.image_size} pixels; remove image_size")
     preprocessing = Preprocessing(network.image_size, CLIP_MEAN, CLIP_STD, crop=True)

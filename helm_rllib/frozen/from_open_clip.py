@@ -60,7 +60,8 @@ def image_encoder(source: Source, image_size: int | None, precision: str, device
     if source.random:
         settle_batch_norms(tower, nn.Module.__call__, preprocessing)
     else:
-        tower.load_state_dict(read_weights(source.weights).under("visual."))
+        weights = read_weights(source.weights)
+        tower.load_state_dict({k.removeprefix("visual."): v for k, v in weights.items() if k.startswith("visual.")})
     if type(pool := getattr(tower, "attnpool", None)) is open_clip.modified_resnet.AttentionPool2d:
         tower.attnpool = _FirstQueryPool(pool)
     return ImageEncoder(tower, nn.Module.__call__, preprocessing, precision, device)
@@ -80,7 +81,7 @@ def text_encoder(source: Source, device: torch.device) -> TextEncoder:
         tower = open_clip.model._build_text_tower(settings["embed_dim"], text, settings.get("quick_gelu", False))
     if not source.random:
         weights = read_weights(source.weights)
-        tower.load_state_dict({k.removeprefix("text."): weights[k] for k in weights if not k.startswith(_NOT_TEXT)})
+        tower.load_state_dict({k.removeprefix("text."): v for k, v in weights.items() if not k.startswith(_NOT_TEXT)})
     # Under a causal mask nothing after the end token matters. For single words that saves 19 in 20 of the work.
     can_trim = text.get("pool_type", "argmax") == "argmax" and not (text.get("no_causal_mask") or text.get("embed_cls"))
 

@@ -14,7 +14,7 @@ from helm_rllib.frozen.sources import Source, cannot_load
 from helm_rllib.frozen.texts import TextEncoder
 from helm_rllib.frozen.tokens import TokenTable
 from helm_rllib.frozen.vocabulary import read_vocabulary
-from helm_rllib.frozen.weights import Weights, fingerprint, read_weights, seeded_initialisation
+from helm_rllib.frozen.weights import Weights, fingerprint, open_weights, seeded_initialisation
 
 _MOST_INT8_ERROR = 0.2  # on sample frames, where ResNet-18 shows 0.05 and CLIP RN50, which it ruins, 0.26
 
@@ -128,7 +128,7 @@ def _language_model_type(source: Source) -> str:
 
 def _raw_weights(source: Source, kind: str) -> Weights:
     if not source.random:
-        return read_weights(source.weights).without_prefix("transformer.")
+        return open_weights(source.weights).without_prefix("transformer.")
     if kind == "gpt2":
         from helm_rllib.frozen.from_transformers import load_model
 

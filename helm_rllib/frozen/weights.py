@@ -8,6 +8,7 @@ from pathlib import Path
 
 import torch
 from safetensors import safe_open
+from safetensors.torch import load_file
 from torch import Tensor
 
 
@@ -56,8 +57,17 @@ class Weights(Mapping[str, Tensor]):
         return Weights(readers).without_prefix(prefix)
 
 
-def read_weights(paths: Iterable[Path]) -> Weights:
-    """Only safetensors can be read in part."""
+def read_weights(paths: Iterable[Path]) -> dict[str, Tensor]:
+    """All at once. Those of safetensors stay in their file, of which the system holds only the pages in use."""
+    weights: dict[str, Tensor] = {}
+    for path in paths:
+        is_safe = path.suffix == ".safetensors"
+        weights |= load_file(path) if is_safe else torch.load(path, map_location="cpu", weights_only=True)
+    return weights
+
+
+def open_weights(paths: Iterable[Path]) -> Weights:
+    """For a loader that keeps few tensors at a time, since each maps its whole file. A torch file is read at once."""
     readers: dict[str, Callable[[], Tensor]] = {}
     for path in paths:
         if path.suffix == ".safetensors":
@@ -65,8 +75,7 @@ def read_weights(paths: Iterable[Path]) -> Weights:
                 names = file.keys()
             readers |= {name: functools.partial(_read_tensor, path, name) for name in names}
         else:
-            tensors = torch.load(path, map_location="cpu", weights_only=True)
-            readers |= {name: tensor.detach for name, tensor in tensors.items()}
+            readers |= {name: tensor.detach for name, tensor in read_weights([path]).items()}
     return Weights(readers)
 
 

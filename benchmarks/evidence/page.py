@@ -51,7 +51,9 @@ def cells(row: Row, results: Path) -> list[str]:
     """A row that lacks a seed gets no IQM, so that a part never passes for the whole."""
     runs = _kept(results, [row.run_name(seed) for seed in range(row.seeds)])
     summary = "unfinished" if any(runs) else _NOT_RUN
-    if all(runs):
+    if all(runs) and len(runs) == 1:
+        summary = "one seed"
+    elif all(runs):
         value, low, high = iqm([np.array([_percent(run) for run in filter(None, runs)])])
         summary = f"**{value:.1f}** ({low:.1f} to {high:.1f})"
     scores = ", ".join(f"{_percent(run):g}" if run else "-" for run in runs) if any(runs) else ""

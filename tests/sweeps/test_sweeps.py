@@ -79,12 +79,14 @@ def test_a_cluster_that_can_autoscale_is_warned_and_not_refused(monkeypatch):
     assert "= 999 CPU" in warnings[0]
 
 
+@pytest.mark.long
 def test_a_trial_with_a_remote_runner_gets_its_cpus(models, tmp_path):
     base = tiny(models, resources__env_runners=1, resources__cpus_per_runner=0.5, **HALF_A_CPU)
     helm_rllib.sweep(write_sweep(tmp_path, base, grid={"seed": [0]}), tmp_path / "out")
     assert rows_of(tmp_path / "out/0_seed=0")[-1]["env_steps"] >= 256
 
 
+@pytest.mark.long
 def test_asha_stops_the_worse_trial_and_resume_leaves_it_stopped(models, tmp_path, cli, monkeypatch):
     stopping = {"method": "asha", "grace_steps": 200}
     monkeypatch.setitem(gym.registry, "OnlyHere-v0", gym.envs.registration.EnvSpec("OnlyHere-v0", Side))

@@ -23,9 +23,9 @@ SHARED = {"resources__cpus_per_runner": 0.25, "resources__cpus_per_learner": 0.2
 @pytest.mark.parametrize(
     ("algorithm", "exploration", "runners", "learners"),
     [
-        ("r2d2", "vis_ngu", 1, 2),
         ("impala", "vis_rnd", 2, 0),
         ("ppo", "novelty", 2, 2),
+        pytest.param("r2d2", "vis_ngu", 1, 2, marks=pytest.mark.long),
         pytest.param("impala", "ld", 0, 2, marks=pytest.mark.long),
         pytest.param("ppo", "vis_ngu", 0, 2, marks=pytest.mark.long),
         pytest.param("ppo", "lang_rnd", 1, 1, marks=pytest.mark.long),

@@ -113,10 +113,10 @@ def test_a_killed_runner_is_replaced_with_the_same_state_and_its_slots_are_freed
         ("ppo", 1, {"raise_after": 40}, "the simulator fell over"),
         ("impala", 1, {"raise_after": 40}, "the simulator fell over"),
         ("impala", 1, {"die_after": 3}, "died 2 times within"),
-        ("r2d2", 1, {"hang_after": 3}, "does its env hang"),
         *(
             pytest.param(*case, marks=pytest.mark.long)  # each waits for Ray to notice, and for new processes
             for case in [
+                ("r2d2", 1, {"hang_after": 3}, "does its env hang"),
                 ("ppo", 1, {"hang_after": 3}, "does its env hang"),
                 ("ppo", 1, {"die_after": 3}, "died 2 times within"),
             ]
@@ -315,6 +315,7 @@ def test_wandb_gets_every_row_offline(models, tmp_path, monkeypatch):
     assert steps == [row["env_steps"] for row in rows_of(run)]
 
 
+@pytest.mark.long
 def test_memory_levels_off_over_thousands_of_short_episodes(models, trainer_for):
     import gc
 

@@ -16,14 +16,13 @@ import numpy as np
 
 from benchmarks.peak_memory import PeakMemory
 from benchmarks.speed.races import PAPER_SIZE
+from helm_rllib.storage.run_folder import Row
 
 COMMAND = [sys.executable, "-m", "helm_rllib"]
 TRIALS, TRIAL_STEPS = 4, 3072
 SUCCESS, LEAST_EPISODES, EVALUATION_EPISODES = 0.9, 100, 200
 SEEDS = (0, 1, 2)
 _POLL_SECONDS = 0.25
-
-Row = dict[str, Any]
 
 
 def rows_in(run: Path) -> list[dict[str, Any]]:

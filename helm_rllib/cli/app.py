@@ -12,7 +12,7 @@ import typer
 from helm_rllib.cli import align, doctor, evaluate, inspect, listing, probe, report, resume, show, sweep, train, trying
 from helm_rllib.errors import RunError, UserError
 
-_OBJECTS_PER_COLLECTION = 20_000  # at Python's 700, collecting takes a quarter of the time of the imports
+_OBJECTS_PER_COLLECTION = 20_000  # at Python's 700, full collections slow the imports of torch and Ray
 
 app = typer.Typer(
     help="Train agents that remember and explore with frozen pretrained models.",

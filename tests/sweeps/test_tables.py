@@ -90,7 +90,7 @@ def test_tasks_are_ranked_apart_and_then_pooled_by_their_normalised_returns():
 def test_the_script_lists_its_default_grid_without_ray(tmp_path):
     command = [sys.executable, "-X", "importtime", ROOT / "tune/sweep.py", "--dry-run"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "0_memory.method=helm_v2_seed=0  120,000    1 CPU" in result.stdout
+    assert "0_memory.method=helm_v2_seed=0  160,000    1 CPU" in result.stdout
     assert "4 trials; all at once they would need 4 CPU" in result.stdout
     assert "1 x pool replica (0 CPU), or (0.5 GPU) if there is a GPU" in result.stdout
     assert " ray\n" not in result.stderr

@@ -105,15 +105,15 @@ def spawn(tmp_path):
 
 @pytest.fixture
 def trainer_for(local_ray):
-    """Build trainers that serve in-process and are closed with the test."""
+    """Build trainers that serve in-process, unless given a pool, and are closed with the test."""
     from helm_rllib.rllib.context import RunContext, new_run_name
     from helm_rllib.training.api import agent_spec_of
     from helm_rllib.training.trainer import Trainer
 
     with contextlib.ExitStack() as stack:
 
-        def build(experiment, start=None):
-            context = RunContext(agent_spec_of(experiment), None, new_run_name())
+        def build(experiment, start=None, pool=None):
+            context = RunContext(agent_spec_of(experiment), pool, new_run_name())
             stack.callback(context.backend().close, context.name)
             return stack.enter_context(
                 contextlib.closing(Trainer(context.described().calibrated().with_earlier_run(print), start))

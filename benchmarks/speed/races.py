@@ -100,6 +100,14 @@ RACES = {
         warm_up=1,
         rounds=10,
     ),
+    **{
+        name: Race(work, experiment, settings, "ours", [Entry("overlap", 1, {"resources.overlap": True})], 1, rounds=8)
+        for name, work, experiment, settings in [
+            ("overlap", "`four-rooms`", "four-rooms", {}),
+            ("overlap-one-thread", "`four-rooms`, the pool on one core", "four-rooms", {"resources.pool.threads": 1}),
+            ("overlap-quickstart", "`quickstart`", "quickstart", {}),
+        ]
+    },
 }
 
 

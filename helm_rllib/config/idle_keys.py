@@ -20,6 +20,7 @@ def without_unused(experiment: Experiment, imports: bool = True) -> tuple[Experi
         defaults["precision.encoder"] = PrecisionSettings().encoder
     if not model_names(experiment):
         defaults["resources.device"] = ResourcesSettings().device
+        defaults["resources.overlap"] = ResourcesSettings().overlap
         defaults |= {f"resources.pool.{name}": value for name, value in PoolSettings().model_dump().items()}
     defaults |= {key: _default_of(experiment, key) for key in _idle_keys(experiment)}
     if not experiment.resources.learners:

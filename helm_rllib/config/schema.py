@@ -93,6 +93,9 @@ class ResourcesSettings(Section):
     """How many other processes play the env. With 0, the run's own process does."""
     envs_per_runner: Annotated[Positive, Field(le=4096)] = 16
     """How many copies of the env each runner steps. It must be a multiple of `learners`."""
+    overlap: bool = False
+    """Each runner steps one half of its envs while the pool serves the other. [It pays](performance.md#overlap) where
+    the two take similar times, and needs a pool and an even `envs_per_runner`."""
     cpus_per_runner: Annotated[Number, Field(ge=0.01, le=1)] = 1.0
     """What Ray sets aside for a remote runner."""
     cpus_per_trial: Annotated[Number, Field(ge=0.01, le=1024)] = 1.0
@@ -119,6 +122,14 @@ class ResourcesSettings(Section):
             )
         if self.learners > 1 and 0 < self.gpus_per_learner < 1:
             raise ValueError("several learners cannot share a GPU; set gpus_per_learner to 1 or 0")
+        return self
+
+    @model_validator(mode="after")
+    def _overlap_is_possible(self) -> Self:
+        if self.overlap and self.envs_per_runner % 2:
+            raise ValueError(f"resources.overlap needs an even resources.envs_per_runner, not {self.envs_per_runner}")
+        if self.overlap and not self.pool.replicas:
+            raise ValueError("resources.overlap needs a pool; set resources.pool.replicas to 1 or more")
         return self
 
 

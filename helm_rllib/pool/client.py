@@ -12,6 +12,7 @@ import numpy as np
 import ray
 
 from helm_rllib.errors import RunError
+from helm_rllib.pool.turns import pass_turn
 from helm_rllib.serving.protocol import (
     ModelInfo,
     Models,
@@ -109,7 +110,9 @@ class PoolClient:
 
     def _ask(self, send: Callable[[Any], Any]) -> Any:
         try:
-            answer = ray.get(send(self._actor()))
+            asked = send(self._actor())
+            pass_turn()
+            answer = ray.get(asked)
         except (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError) as error:
             self._wait_for_restart()
             raise SessionLostError(f"{self._name} restarted") from error

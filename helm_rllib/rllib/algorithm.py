@@ -28,11 +28,11 @@ class _ByEnv(TrainingData):
         return [TrainingData(episodes=share) for share in shares]
 
 
-def _sample(runner: Any) -> tuple[Episodes, Any]:
-    return runner.sample(), runner.get_metrics()
+def _sample(runner: Any) -> tuple[Episodes, list[Any]]:
+    return runner.sample(), runner.reports()
 
 
-def _sample_with(state: list[Any], runner: Any) -> tuple[Episodes, Any]:
+def _sample_with(state: list[Any], runner: Any) -> tuple[Episodes, list[Any]]:
     runner.set_state(ray.get(state[0]))
     return _sample(runner)
 
@@ -124,7 +124,7 @@ class AgentAlgorithm(AlgorithmBase):
                 break
             for sampled, metrics in answers:
                 episodes += sampled
-                results.append(metrics)
+                results += metrics
         return episodes, results
 
     def _sample_ahead(self) -> tuple[Episodes, list[Any]]:
@@ -146,7 +146,7 @@ class AgentAlgorithm(AlgorithmBase):
             ):
                 self._asked_at.pop(runner, None)
                 episodes += sampled
-                results.append(metrics)
+                results += metrics
             limit, now = self.config.sample_timeout_s, time.monotonic()
             if any(now - self._asked_at.get(runner, now) > limit for runner in healthy):
                 raise RunError(f"an env runner gave no samples for {limit:.0f} s; does its env hang?")

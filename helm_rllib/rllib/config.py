@@ -9,6 +9,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from helm_rllib.config.validation import info_entry
 from helm_rllib.rllib.connectors import BonusRecords, OutputsToNumpy, PolicyInputs
 from helm_rllib.rllib.context import RunContext
+from helm_rllib.rllib.halves import HalvedRunner
 from helm_rllib.rllib.impala import impala_config
 from helm_rllib.rllib.module import AgentModule
 from helm_rllib.rllib.ppo import ppo_config
@@ -28,14 +29,15 @@ def _env_to_module(context: RunContext, env: Any, spaces: Any, device: Any) -> l
 def rllib_config(context: RunContext) -> Any:
     spec, experiment = context.spec, context.spec.experiment
     algorithm, resources = experiment.algorithm, experiment.resources
+    is_halved = resources.overlap and context.pool is not None
     env = {"settings": experiment.env, "task": spec.task, "spec": spec.env_spec}
     return (
         _ALGORITHMS[algorithm.name](experiment)
         .environment(TrainingEnv, env_config=env | {"reads": info_entry(experiment)})
         .env_runners(
-            env_runner_cls=Runner,
+            env_runner_cls=HalvedRunner if is_halved else Runner,
             num_env_runners=resources.env_runners,
-            num_envs_per_env_runner=resources.envs_per_runner,
+            num_envs_per_env_runner=resources.envs_per_runner // (2 if is_halved else 1),
             num_cpus_per_env_runner=resources.cpus_per_runner,
             rollout_fragment_length=algorithm.rollout_length,
             sample_timeout_s=MAX_SAMPLE_SECONDS,

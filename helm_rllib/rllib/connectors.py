@@ -53,7 +53,7 @@ class PolicyInputs(ConnectorV2):
         self._context, self._device = context, device
         self._client: FrozenClient | None = None
         self._grounder = context.spec.new_grounder()
-        self.runner_index = 0
+        self.runner_index = self.first_slot = 0
         self.serves_in_process = bool(context.spec.models) and context.pool is None
         super().__init__()
 
@@ -72,7 +72,7 @@ class PolicyInputs(ConnectorV2):
         observations = [dict(episode.get_observations(-1)) for episode in episodes]
         inputs = {name: np.stack([each[name] for each in observations]) for name in observations[0]}
         added: dict[str, np.ndarray] = {}
-        for slot, episode in enumerate(episodes):
+        for slot, episode in enumerate(episodes, self.first_slot):
             episode.custom_data.update({SLOT: slot, RUNNER: self.runner_index})
         if spec.models:
             ages, bonus = _ages(episodes), rl_module.bonus
@@ -106,7 +106,8 @@ class PolicyInputs(ConnectorV2):
             # A restarted runner keeps its actor id, so its session replaces the one that it left behind.
             owner = ray.get_runtime_context().get_actor_id() if self.runner_index else uuid.uuid4().hex
             backend = self._context.backend(max(0, self.runner_index - 1))
-            self._client = self._context.spec.client(backend, f"{self._context.name}{owner}", envs)
+            name = f"{self._context.name}{owner}/{self.first_slot}/"
+            self._client = self._context.spec.client(backend, name, envs)
         return self._client
 
 

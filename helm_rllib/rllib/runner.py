@@ -71,19 +71,20 @@ def cause_with_text(error: BaseException) -> BaseException:
 class Runner(RunnerBase):
     """RLlib's runner with independent seeds. It also keeps its last error, which RLlib only logs."""
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, first_slot: int = 0, **kwargs: Any) -> None:
+        """`first_slot` is the place of its first env among those of the process."""
         super().__init__(**kwargs)
         self.failure: str | None = None
+        self._slots = slice(first_slot, first_slot + self.num_envs)
         for connector in self.connectors(PolicyInputs):
-            connector.runner_index = self.worker_index or 0
-        settings = self.config.learner_config_dict["experiment"].algorithm
-        if isinstance(settings, R2D2Settings) and self.module and not self.config.in_evaluation:
+            connector.runner_index, connector.first_slot = self.worker_index or 0, first_slot
+        experiment = self.config.learner_config_dict["experiment"]
+        settings = experiment.algorithm
+        if isinstance(settings, R2D2Settings) and self.module and self.env:
             # Dealt out in turn, so that every runner has the whole range, and a slow one biases nothing.
             runners = max(1, self.config.num_env_runners)
-            ladder = epsilon_ladder(
-                runners * self.config.num_envs_per_env_runner, settings.epsilon, settings.epsilon_spread
-            )
-            self.module.epsilons = ladder[max(0, (self.worker_index or 0) - 1) :: runners]
+            ladder = epsilon_ladder(experiment.resources.envs, settings.epsilon, settings.epsilon_spread)
+            self.module.epsilons = ladder[max(0, (self.worker_index or 0) - 1) :: runners][self._slots]
 
     def __repr__(self) -> str:
         """The dashboard shows this beside the actor."""
@@ -103,9 +104,16 @@ class Runner(RunnerBase):
         serves = any(connector.serves_in_process for connector in self.connectors(PolicyInputs))
         # torch keeps its bfloat16 copies of the weights until the outermost autocast ends, even one that is off.
         with torch_threads(torch.get_num_threads() if serves else 1), torch.autocast("cpu", enabled=False):
-            episodes = list(super().sample(**kwargs))
+            return self.play(**kwargs)
+
+    def play(self, **kwargs: Any) -> list[SingleAgentEpisode]:
+        episodes = list(super().sample(**kwargs))
         self.keep_rewards_alone(episodes)
         return episodes
+
+    def reports(self) -> list[Any]:
+        """The metrics since the last call."""
+        return [self.get_metrics()]
 
     def stop(self) -> None:
         for connector in self.connectors(PolicyInputs):
@@ -115,8 +123,10 @@ class Runner(RunnerBase):
     def begin_seeded(self) -> list[int]:
         # The step count is part of the place, so a resumed run or a replaced runner does not repeat episodes.
         place = (self.config.in_evaluation, self.worker_index or 0, self.num_env_steps_sampled_lifetime)
-        torch.manual_seed(derive_seed(self.config.seed, Stream.TRAINING_ACTIONS, *place))
-        return [derive_seed(self.config.seed, Stream.TRAINING_ENV, *place, slot) for slot in range(self.num_envs)]
+        if not self._slots.start:
+            torch.manual_seed(derive_seed(self.config.seed, Stream.TRAINING_ACTIONS, *place))
+        slots = range(self._slots.start, self._slots.stop)
+        return [derive_seed(self.config.seed, Stream.TRAINING_ENV, *place, slot) for slot in slots]
 
 
 class RecordOutcomes(RLlibCallback):

@@ -54,7 +54,7 @@ no-oracle:
     doorkey-novelty: {seeds: 5}
     corridor-novelty: {seeds: 5, set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}}
     unlock-novelty: {set: {env.id: MiniGrid-UnlockPickup-v0, env_steps: 400k}}
-    doorkey-16-novelty: {set: {env.id: MiniGrid-DoorKey-16x16-v0, env_steps: 300k}}
+    doorkey-16-novelty: {set: {env.id: MiniGrid-DoorKey-16x16-v0, env_steps: 1M}}
     multiroom-novelty: {set: {env.id: MiniGrid-MultiRoom-N6-v0, env_steps: 150k}}
     corridor-s4-novelty: {set: {env.id: MiniGrid-KeyCorridorS4R3-v0, env_steps: 500k}}
     corridor-s6-novelty: {seeds: 2, set: {env.id: MiniGrid-KeyCorridorS6R3-v0, env_steps: 2M}}
@@ -90,6 +90,19 @@ controls-corridor:
   base: explore
   set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}
   rows: *controls
+
+elsewhere:
+  base: explore
+  rows:
+    lava-novelty: {set: {<<: &lava {env.id: MiniGrid-LavaCrossingS9N1-v0, env_steps: 200k}}}
+    lava-no-bonus: {set: {<<: *lava, exploration.method: none}}
+    impala-novelty:
+      base: impala-doorkey
+      seeds: 1
+      set: {<<: &door {env.id: MiniGrid-DoorKey-8x8-v0, policy.encoder: patch_cnn}, exploration.method: novelty}
+    impala-no-bonus: {base: impala-doorkey, seeds: 1, set: *door}
+    r2d2-novelty: {base: r2d2-doorkey, seeds: 1, set: {<<: *door, exploration.method: novelty}}
+    r2d2-no-bonus: {base: r2d2-doorkey, seeds: 1, set: *door}
 
 lifelong:
   base: explore

@@ -23,6 +23,7 @@ ROWS = {  # an env, and what is set
     "acrobot": ["Acrobot-v1"],
     "pendulum": ["Pendulum-v1"],
     "mountain-car": ["MountainCarContinuous-v0"],
+    "mountain-car-discrete": ["MountainCar-v0"],
     "hallway": ["MiniWorld-Hallway-v0"],
     "repeat-first": ["popgym-RepeatFirstEasy-v0", "env_steps=1M"],
     "repeat-previous": ["popgym-RepeatPreviousEasy-v0", "env_steps=1M"],

@@ -110,7 +110,6 @@ def test_several_bases_are_an_axis_and_each_keeps_its_tuning(load):
 TRIALS = {
     "city-small": 4 * 3,
     "default": 4,
-    "novelty-elsewhere": 2 * 2 * 3,
     "p1-encoders": 4 * 30,
     "p1-grid": 15 * 3 * 48,
     "p1-grid-helm": 15 * 4 * 48,

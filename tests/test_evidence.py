@@ -54,10 +54,16 @@ def test_a_row_has_an_interval_only_once_it_has_all_its_seeds(tmp_path):
         page.cells(row, tmp_path)
 
 
+def test_a_row_is_scored_by_its_tables_metric(tmp_path):
+    run = RunFolder(make_run(tmp_path / "t/r-0", 0))
+    run.keep_evaluation({"env_steps": 1000, "episodes": 20, "task_return": 0, "success_rate": None, "coverage": 61.5})
+    assert page.cells(rows.Row("t", "r", "explore", {}, [], 1, "coverage"), tmp_path)[1:3] == ["one seed", "61.5"]
+
+
 def test_the_best_choice_on_the_tuning_seed_is_trained_on_the_others(tmp_path):
     started = {}
 
-    def start(experiment, name):
+    def start(experiment, name, episodes):
         started[name] = (experiment.seed, rate := experiment.algorithm.learning_rate)
         outcomes = {(5e-4, 600_000): (0.53, 0.1), (5e-4, 290_000): (0.2, 0.6), (1.5e-3, 290_000): (0.5, 0.5)}
         final, sooner = outcomes[rate, experiment.exploration.decay_steps]

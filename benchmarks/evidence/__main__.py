@@ -28,8 +28,8 @@ def main() -> None:
         parser.error("--jobs and --seeds must be at least 1")
     jobs, planners = ThreadPoolExecutor(options.jobs), ThreadPoolExecutor(len(rows))
 
-    def start(experiment: Experiment, name: str) -> Callable[[], RunFolder]:
-        return jobs.submit(kept_run, experiment, WORK / name, RESULTS / name).result
+    def start(experiment: Experiment, name: str, episodes: int) -> Callable[[], RunFolder]:
+        return jobs.submit(kept_run, experiment, WORK / name, RESULTS / name, episodes).result
 
     try:
         list(planners.map(lambda name: rows[name].run(start, options.seeds), dict.fromkeys(options.rows or rows)))

@@ -6,10 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from helm_rllib.exploration.base import Total
+from helm_rllib.exploration.base import Step, Total
 from helm_rllib.exploration.novelty import Novelty
 from helm_rllib.exploration.patches import PatchNovelty, Rarity
 from helm_rllib.exploration.weighting import AutoWeighting, Weighted
+from helm_rllib.frozen.student import COMPONENTS, Student
+from helm_rllib.specs import TaskSpec
 
 
 class _OnePart(PatchNovelty):
@@ -43,6 +45,23 @@ class NoRarity(Novelty):
         super().__init__(*arguments)
         assert self.patches
         self.patches.rarity = _EqualWorth()
+
+
+class UntrainedCnn(Novelty):
+    """A student's network as it is before any fitting, in place of an `image_encoder`."""
+
+    def __init__(self, settings: Any, task: TaskSpec) -> None:
+        super().__init__(settings, replace(task, frozen_features=COMPONENTS))
+        self.cnn = Student(COMPONENTS, teacher_width=1).requires_grad_(False)
+
+    def _embed(self, step: Step) -> Tensor:
+        return self.cnn(step.frames[list(step.due)])
+
+
+class NoCeiling(Novelty):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.ceiling = None
 
 
 class _AsItIs(nn.Module):

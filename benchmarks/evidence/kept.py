@@ -27,7 +27,7 @@ _COLUMNS = {
 }
 
 
-def kept_run(experiment: Experiment, work: Path, kept: Path) -> RunFolder:
+def kept_run(experiment: Experiment, work: Path, kept: Path, episodes: int = EPISODES) -> RunFolder:
     """Unless `kept` has it: train or resume it in `work` on one thread, evaluate it, and keep all but its weights."""
     for path in (kept, work):
         if (there := RunFolder(path)).exists() and there.experiment() != experiment:
@@ -36,15 +36,15 @@ def kept_run(experiment: Experiment, work: Path, kept: Path) -> RunFolder:
         return RunFolder(kept)
     work.parent.mkdir(parents=True, exist_ok=True)
     (file := work.with_name(f"{work.name}.yaml")).write_text(experiment_yaml(experiment))
-    return trained_and_kept(["train", file], work, kept)
+    return trained_and_kept(["train", file], work, kept, episodes)
 
 
-def trained_and_kept(command: Sequence[object], work: Path, kept: Path) -> RunFolder:
+def trained_and_kept(command: Sequence[object], work: Path, kept: Path, episodes: int = EPISODES) -> RunFolder:
     """`command` begins the run, unless `work` has it to resume."""
     folder, log = RunFolder(work), work.with_name(f"{work.name}.log")
     _run(log, *(["resume", work] if folder.exists() else [*command, "--out", work]))
     seed = folder.experiment().seed
-    folder.keep_evaluation(json.loads(_run(log, "evaluate", work, "--episodes", EPISODES, "--seed", seed, "--json")))
+    folder.keep_evaluation(json.loads(_run(log, "evaluate", work, "--episodes", episodes, "--seed", seed, "--json")))
     kept.mkdir(parents=True, exist_ok=True)
     rows = ({key: x and round(x, 4) for key, x in row.items() if key in _COLUMNS} for row in folder.rows())
     (kept / "metrics.jsonl").write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))

@@ -17,6 +17,7 @@ _SCORING = Scoring("success_rate", is_evaluated=True, threshold=0.9)
 _BLOCK = re.compile(r"(<!-- results/([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _NOT_RUN = "not run"
 _HEADER = ["Row", "IQM, % (95% interval)", "Each seed, %", "Thousand steps to 90%", "Choices, and their % in tuning"]
+_COVERAGE_HEADER = ["Row", "IQM, bins (95% interval)", "Each seed, bins"]
 
 
 def _kept(results: Path, names: list[str]) -> list[Run | None]:
@@ -29,6 +30,11 @@ def _kept(results: Path, names: list[str]) -> list[Run | None]:
 
 def _percent(run: Run) -> float:
     return 100 * (_SCORING.score(run) or 0)
+
+
+def _score(row: Row, run: Run) -> float:
+    assert run.evaluation
+    return _percent(run) if row.metric == _SCORING.metric else float(run.evaluation[row.metric])
 
 
 def _steps(run: Run) -> str:
@@ -54,9 +60,9 @@ def cells(row: Row, results: Path) -> list[str]:
     if all(runs) and len(runs) == 1:
         summary = "one seed"
     elif all(runs):
-        value, low, high = iqm([np.array([_percent(run) for run in filter(None, runs)])])
+        value, low, high = iqm([np.array([_score(row, run) for run in filter(None, runs)])])
         summary = f"**{value:.1f}** ({low:.1f} to {high:.1f})"
-    scores = ", ".join(f"{_percent(run):g}" if run else "-" for run in runs) if any(runs) else ""
+    scores = ", ".join(f"{_score(row, run):g}" if run else "-" for run in runs) if any(runs) else ""
     steps = ", ".join(_steps(run) if run else "-" for run in runs) if any(runs) else ""
     return [f"`{row.name}`", summary, scores, steps, _tuning(row, results)]
 
@@ -68,10 +74,12 @@ def page() -> str:
         if block[2] == tried.TABLE:
             return block[1] + tried.table(ROOT / "results") + block[3]
         rows = every[block[2]]
-        width = len(_HEADER) - (not any(row.choices for row in rows))
+        header = _HEADER if any(row.choices for row in rows) else _HEADER[:-1]
+        header = _COVERAGE_HEADER if rows[0].metric == "coverage" else header
+        width = len(header)
         every_line = [cells(row, ROOT / "results") for row in rows]
         lines = [line for line in every_line if line[1] != _NOT_RUN]
-        table = "".join(f"| {' | '.join(line[:width])} |\n" for line in [_HEADER, ["---"] * width, *lines])
+        table = "".join(f"| {' | '.join(line[:width])} |\n" for line in [header, ["---"] * width, *lines])
         missing = ", ".join(line[0] for line in every_line if line[1] == _NOT_RUN)
         return block[1] + (table if lines else "") + (f"\nNot run: {missing}.\n" if missing else "") + block[3]
 

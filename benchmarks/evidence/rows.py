@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from benchmarks.evidence.kept import EPISODES
 from helm_rllib import load_experiment
 from helm_rllib.config.overrides import flatten
 from helm_rllib.config.schema import Experiment
@@ -13,7 +14,7 @@ from helm_rllib.config.yaml_reader import read_file
 from helm_rllib.storage.run_folder import RunFolder
 
 TUNING_SEED = 100
-Start = Callable[[Experiment, str], Callable[[], RunFolder]]  # begins a named run, and gives what waits for it
+Start = Callable[[Experiment, str, int], Callable[[], RunFolder]]  # begins a named run; the result waits for it
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Row:
     settings: dict[str, Any]
     choices: list[dict[str, Any]]
     seeds: int
+    metric: str = "success_rate"
+    episodes: int = EPISODES  # of an evaluation
 
     def experiment(self, choice: dict[str, Any], seed: int) -> Experiment:
         return load_experiment(self.base, self.settings | choice | {"seed": seed, "resources.pool.replicas": 0})
@@ -42,10 +45,11 @@ class Row:
 
     def run(self, start: Start, seeds: int | None = None) -> list[RunFolder]:
         named = zip(self.choices, self.tuning_names, strict=True)
-        tries = [start(self.experiment(choice, TUNING_SEED), name) for choice, name in named]
+        tries = [start(self.experiment(choice, TUNING_SEED), name, self.episodes) for choice, name in named]
         best = self.best([wait().path for wait in tries])
         numbers = range(self.seeds if seeds is None else seeds)
-        return [wait() for wait in [start(self.experiment(best, n), self.run_name(n)) for n in numbers]]
+        waits = [start(self.experiment(best, n), self.run_name(n), self.episodes) for n in numbers]
+        return [wait() for wait in waits]
 
 
 def _merit(run: RunFolder) -> float:
@@ -65,6 +69,7 @@ def tables() -> dict[str, list[Row]]:
                 table.get("set", {}) | flatten(row.get("set", {})),
                 row.get("choices", []),
                 row.get("seeds", 3),
+                **table.get("score", {}),
             )
             for key, row in table["rows"].items()
         ]

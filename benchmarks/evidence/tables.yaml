@@ -144,3 +144,16 @@ lossy:
       seeds: 1
       base: four-rooms
       set: {memory: {image_encoder: "student:clip-vit-b-32", image_size: null}, precision: {encoder: auto, policy: auto}}
+
+city:
+  base: city-small-clip
+  score: {metric: coverage, episodes: 20}
+  rows:
+    novelty: {}
+    untrained-cnn:
+      set: {exploration: {method: "benchmarks.evidence.ablations:UntrainedCnn", weighting: auto, image_encoder: null}}
+    no-ceiling: {set: {exploration: {method: "benchmarks.evidence.ablations:NoCeiling", weighting: auto}}}
+    lse_ngu: {set: {exploration: {method: lse_ngu, weighting: auto}}}
+    lang_ngu: {set: {exploration: {method: lang_ngu, weighting: auto, text_encoder: clip-vit-b-32}}}
+    vis_ngu: {set: {exploration: {method: vis_ngu, weighting: auto, encoder: patch_cnn}}}
+    ground_truth_ngu: {set: {exploration: {method: ground_truth_ngu, weighting: auto, stride: 8, bin_size: 2.4375}}}

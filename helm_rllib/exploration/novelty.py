@@ -14,6 +14,8 @@ from helm_rllib.networks.distinct import FirstVisits
 from helm_rllib.specs import TaskSpec
 
 RIDGE = 0.01  # of the mean eigenvalue
+WHOLLY_NEW = 0.2  # the quantile of new frames' distances, from which on they all earn the same
+_DECAY = 0.95  # of the ceiling, per iteration
 _SHOWN = 6  # neighbours in the inspector
 
 
@@ -43,6 +45,24 @@ class Whitening(nn.Module):
             identity = torch.eye(len(self.mean)).to(self.scatter)
             root = torch.linalg.cholesky((self.scatter / self.count + RIDGE * variance * identity) * len(self.mean))
             self.matrix.copy_(torch.linalg.solve_triangular(root, identity, upper=False).T)
+
+
+class Ceiling(nn.Module):
+    """It caps the distances between images, so that many new views earn more than a few strange ones."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.level = nn.Buffer(torch.zeros((), dtype=torch.float64))  # 0 until there has been a distance
+
+    def forward(self, distances: Tensor, total: Total | None) -> Tensor:
+        """float64 [N]. The batch enters the level first. Each learner's quantile counts by its number of distances."""
+        if total:
+            new = distances[distances > 0]
+            own = float(new.quantile(WHOLLY_NEW)) if len(new) else 0.0
+            weighted, count = total(torch.tensor([own * len(new), len(new)], dtype=torch.float64))
+            if count:
+                self.level.lerp_((weighted / count).to(self.level), 1 - _DECAY if self.level else 1.0)
+        return distances.clamp(max=self.level) if self.level else distances
 
 
 class EpisodeStates:
@@ -98,6 +118,7 @@ class Novelty(Bonus):
         super().__init__(settings, task)
         self._width = task.frame.shape[0] if task.frame.kind == "vector" else task.frozen_features
         self.whitening = Whitening(self._width) if self._width else None
+        self.ceiling = Ceiling() if self._width and task.frame.kind == "image" else None
         self.patches = None if self._width else PatchNovelty(task.frame.shape)
 
     def scorer(self, envs: int) -> Scorer:
@@ -140,7 +161,7 @@ class Novelty(Bonus):
         if total:
             embeddings = records[:, 1:]
             self.whitening.add(embeddings[embeddings.any(dim=1)] if self.settings.stride > 1 else embeddings, total)
-        return records[:, 0], is_scored
+        return self.ceiling(records[:, 0], total) if self.ceiling else records[:, 0], is_scored
 
     def needs_steps(self) -> bool:
         return False

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from helm_rllib.config.exploration import NoveltySettings
 from helm_rllib.exploration.base import Step
-from helm_rllib.exploration.novelty import RIDGE, EpisodeStates, Novelty, Whitening
+from helm_rllib.exploration.novelty import RIDGE, Ceiling, EpisodeStates, Novelty, Whitening
 from helm_rllib.specs import ActionSpec, Entry, TaskSpec
 from tests.exploration.bonuses import bonus_of, shades, step_at
 
@@ -39,6 +39,24 @@ def test_a_rare_feature_counts_most_by_hand():
     paid = [score(Step({"vector": torch.tensor([x])}, np.array([t]), [0], [], []))[0, 0] for t, x in enumerate(path)]
     # The variances are 100 and 1, the ridge is 0.505, and there are 2 features.
     assert paid == pytest.approx([0, (2 * 100.505) ** -0.5, (2 * 1.505) ** -0.5, 0])
+
+
+def test_images_earn_at_most_a_running_fifth_of_the_way_up_their_distances_and_vectors_have_no_ceiling():
+    distances = torch.tensor([0, 0, 1, 2, 3, 4, 5, 60], dtype=torch.float64)
+    records = torch.stack([distances, torch.arange(8.0).double()], dim=1)
+    task = TaskSpec({"image": Entry("image", (8, 8, 3))}, ActionSpec("discrete", (), (2,)), frozen_features=1)
+    bonus = Novelty(NoveltySettings(image_encoder="any"), task)
+    assert bonus.score(None, records, Tensor.double)[0].tolist() == [0, 0, 1, 2, 2, 2, 2, 2]
+    assert bonus.score(None, 11 * records, None)[0].max() == 2
+    assert bonus.score(None, 0 * records, Tensor.double)[0].max() == 0
+    assert float(bonus.score(None, 11 * records, Tensor.double)[0].max()) == pytest.approx(0.95 * 2 + 0.05 * 22)
+    assert on_vectors(1).score(None, records, Tensor.double)[0].equal(distances)
+
+
+def test_a_learner_with_no_new_frame_takes_the_ceiling_of_the_others():
+    ceiling = Ceiling()
+    ceiling(torch.zeros(4, dtype=torch.float64), lambda own: own + torch.tensor([5 * 0.5, 5]))
+    assert ceiling.level == 0.5
 
 
 def test_whitening_does_not_depend_on_the_batches_or_on_an_offset():

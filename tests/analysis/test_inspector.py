@@ -128,10 +128,12 @@ def test_every_kind_of_bonus_knows_a_repeat(walked, request, algorithm, explorat
 
 
 def test_automatic_weighting_shows_both_values_and_no_scale(walked):
-    page = content_of(walked("none", "novelty")[0], 0, 100, None)
+    run, _ = walked("none", "novelty")
+    page, ceiling = content_of(run, 0, 100, None), float(run.checkpoint.group("bonus")["ceiling.level"])
     assert (np.shape(page["values"]), page["bonusScale"], page["isWhitened"]) == ((12, 2), None, True)
     bonus, nearest = page["novelty"]["bonus"], page["novelty"]["nearest"]
-    assert bonus == pytest.approx({t: nearest[t][0][1] for t in bonus}, abs=1e-3)
+    assert 0 < ceiling < max(nearest[t][0][1] for t in bonus)
+    assert bonus == pytest.approx({t: min(nearest[t][0][1], ceiling) for t in bonus}, abs=1e-3)
 
 
 @pytest.mark.parametrize("exploration", ["novelty", "noveld", "etd"])

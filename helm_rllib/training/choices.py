@@ -53,7 +53,7 @@ def _giving_way(choice: Choice, own: Mapping[str, Any]) -> Choice:
     ]
     sections = tuple(key.removesuffix("method") for key in others)
     settings = {key: value for key, value in choice.settings.items() if not key.startswith(sections)}
-    return Choice(choice.part, ", ".join(changes), f"you set this; otherwise: {choice.what}", settings)
+    return Choice(choice.part, "as you set it", f"{', '.join(changes)}; otherwise: {choice.what}", settings)
 
 
 def _rewards_are_rare(facts: Survey) -> bool:

@@ -70,8 +70,10 @@ def test_the_users_settings_win_and_are_shown():
     facts = replace(GOALS, signals=500, longest_episode=10)
     experiment = chosen(facts, own=own)
     assert (experiment.memory.length, experiment.env_steps, experiment.policy.encoder) == (256, 4000, "patch_cnn")
-    shown = {choice.part: choice.what for choice in choose(facts, 2, own)}
-    assert (shown["memory"], shown["length"], shown["bonus"]) == ("memory.method=helm_v2", "env_steps=4000", "none")
+    shown = {choice.part: (choice.what, choice.reason) for choice in choose(facts, 2, own)}
+    assert shown["memory"] == ("as you set it", "memory.method=helm_v2; otherwise: gru over 16 steps")
+    assert shown["length"] == ("as you set it", "env_steps=4000; otherwise: 50,000 env steps")
+    assert shown["bonus"][0] == "none"
 
 
 @pytest.mark.parametrize(("runners", "envs"), [(0, 32), (2, 32), (8, 32), (5, 30), (64, 64)])

@@ -19,7 +19,7 @@ from helm_rllib.envs.endings import OUTCOME
 from helm_rllib.envs.guards import OwnGenerators
 from helm_rllib.envs.inspection import for_the_same_agent, task_of
 from helm_rllib.envs.making import build_env
-from helm_rllib.envs.outcomes import Outcome, evidence_in, metric_names, success_rule, summarise
+from helm_rllib.envs.outcomes import Outcome, evidence_in, lines_of, summarise
 from helm_rllib.envs.survey import MAX_EPISODE_STEPS
 from helm_rllib.envs.task import Task
 from helm_rllib.errors import UserError
@@ -81,19 +81,9 @@ def evaluate(
 
 
 def _lines(run: TrainedPolicy, outcomes: Sequence[Outcome], seed: int) -> list[dict[str, Any]]:
-    rule = success_rule(run.spec.experiment.env, {*run.evidence, *evidence_in(outcomes)})
-    names = metric_names(outcomes)
     return [
-        {
-            "episode": number,
-            "env_seed": derive_seed(seed, Stream.EVALUATION_ENV, number),
-            "task_return": outcome.task_return,
-            "episode_length": outcome.length,
-            "success": int(bool(rule.of(outcome))) if rule.applies else None,
-            "ending": "terminated" if outcome.terminated else "truncated",
-            **{name: outcome.metrics.get(name) for name in names},
-        }
-        for number, outcome in enumerate(outcomes)
+        {"episode": number, "env_seed": derive_seed(seed, Stream.EVALUATION_ENV, number), **line}
+        for number, line in enumerate(lines_of(outcomes, run.spec.experiment.env, run.evidence))
     ]
 
 

@@ -163,6 +163,9 @@ class EvaluationSettings(Section):
 class LoggingSettings(Section):
     wandb_project: Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^/\\#?%:]*$")] | None = None
     """Also log to Weights & Biases. It needs `pip install wandb`, and follows the `WANDB_*` variables."""
+    episodes: bool = False
+    """Also write a line for each training episode to [`episodes.jsonl`](run-folder.md), for a score that is no mean of
+    recent episodes."""
 
 
 class Experiment(Section):

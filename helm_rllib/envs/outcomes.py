@@ -71,5 +71,21 @@ def summarise(outcomes: Sequence[Outcome], settings: EnvSettings, earlier: Colle
     return means
 
 
+def lines_of(outcomes: Sequence[Outcome], settings: EnvSettings, earlier: Collection[str]) -> list[dict[str, Any]]:
+    """One for each episode, all with the same keys. `earlier` is as in `summarise`."""
+    rule = success_rule(settings, {*earlier, *evidence_in(outcomes)})
+    names = metric_names(outcomes)
+    return [
+        {
+            "task_return": outcome.task_return,
+            "episode_length": outcome.length,
+            "success": int(bool(rule.of(outcome))) if rule.applies else None,
+            "ending": "terminated" if outcome.terminated else "truncated",
+            **{name: outcome.metrics.get(name) for name in names},
+        }
+        for outcome in outcomes
+    ]
+
+
 def metric_names(outcomes: Iterable[Outcome]) -> list[str]:
     return list(dict.fromkeys(name for outcome in outcomes for name in outcome.metrics))

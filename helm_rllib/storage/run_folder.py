@@ -117,9 +117,9 @@ def _read_rows(path: Path) -> list[Row]:
     return parse_rows(path.read_bytes() if path.exists() else b"", str(path))
 
 
-def _append(path: Path, row: Row) -> None:
+def _append(path: Path, *rows: Row) -> None:
     with writing(path), path.open("a", encoding="utf-8") as file:
-        file.write(json.dumps(row, allow_nan=False) + "\n")
+        file.writelines(json.dumps(row, allow_nan=False) + "\n" for row in rows)
 
 
 class RunFolder:
@@ -132,6 +132,7 @@ class RunFolder:
         self.ray = self.path / "ray"
         self._metrics, self._evaluation = self.path / "metrics.jsonl", self.path / "evaluation.json"
         self._evaluations = self.path / "evaluations.jsonl"
+        self._episodes = self.path / "episodes.jsonl"
 
     def exists(self) -> bool:
         return os.path.isfile(self.path / "run.json")
@@ -209,6 +210,13 @@ class RunFolder:
     def append_row(self, row: Row) -> None:
         _append(self._metrics, row)
 
+    def episodes(self) -> list[Row]:
+        """Those of training, under `logging.episodes`."""
+        return _read_rows(self._episodes)
+
+    def append_episodes(self, episodes: list[Row]) -> None:
+        _append(self._episodes, *episodes)
+
     def evaluations(self) -> list[Row]:
         """Those made during training."""
         return _read_rows(self._evaluations)
@@ -240,7 +248,7 @@ class RunFolder:
             )
 
     def keep_rows_until(self, env_steps: int) -> None:
-        """Drop the rows and the evaluations of work that no checkpoint holds."""
-        for path in (self._metrics, *filter(os.path.exists, [self._evaluations])):
+        """Drop the rows, the episodes and the evaluations of work that no checkpoint holds."""
+        for path in (self._metrics, *filter(os.path.exists, [self._episodes, self._evaluations])):
             rows = [row for row in _read_rows(path) if row["env_steps"] <= env_steps]
             write_atomically(path, "".join(json.dumps(row) + "\n" for row in rows))

@@ -203,6 +203,8 @@ def _loop(
                 evaluation = evaluator.if_due(snapshot.progress["env_steps"], newer)
             if evaluation:
                 folder.append_evaluation(evaluation)
+            if experiment.logging.episodes:
+                folder.append_episodes(trainer.episodes())
             folder.append_row(row)
             row = _with_evaluation(row, evaluation)
             for log in logs:

@@ -14,7 +14,7 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, LEARNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from helm_rllib.envs.outcomes import WINDOW_EPISODES, Outcome, evidence_in, summarise
+from helm_rllib.envs.outcomes import WINDOW_EPISODES, Outcome, evidence_in, lines_of, summarise
 from helm_rllib.errors import RunError, UserError
 from helm_rllib.pool.metrics import rates
 from helm_rllib.rllib.algorithm import ENV_STEPS
@@ -53,6 +53,7 @@ class Trainer:
         with _own_errors():
             self.algorithm = config.algo_class(config)
         self._has_warned = False
+        self._ended: list[Outcome] = []  # in the last iteration
         self.progress: dict[str, Any] = {
             "env_steps": context.spec.experiment.grounding_steps,
             "seconds": round(context.grounding_seconds, 3),
@@ -79,6 +80,7 @@ class Trainer:
         # RLlib gives one item bare, and NaN for none.
         reported = reported if isinstance(reported, list) else [reported]
         ended = [Outcome(*json.loads(each)) for each in reported if isinstance(each, str)]
+        self._ended = ended
         # An iteration's episodes come runner by runner, so a window never cuts into them.
         window = [Outcome(*each) for each in before["recent_episodes"]] + ended
         window = window[-max(WINDOW_EPISODES, len(ended)) :]
@@ -110,6 +112,11 @@ class Trainer:
             self._has_warned = True
             logging.getLogger("helm_rllib").warning("%s", warning)
         return row
+
+    def episodes(self) -> list[Row]:
+        """Those that ended in the last iteration."""
+        lines = lines_of(self._ended, self._context.spec.experiment.env, self.progress["evidence"])
+        return [{"env_steps": self.progress["env_steps"], **line} for line in lines]
 
     def checkpoint(self) -> Checkpoint:
         [groups] = self.on_learners(lambda learner: learner.export_arrays(), only=[0])

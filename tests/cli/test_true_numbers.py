@@ -4,11 +4,13 @@ import csv
 import json
 import os
 import shutil
+from statistics import fmean
 
 import pytest
 
 import helm_rllib
 from helm_rllib.agent import evaluation
+from helm_rllib.storage.run_folder import RunFolder
 from tests.helpers import COMMAND, record_of, results_of, rows_of
 
 SIDE = "tests.odd_envs:Side"
@@ -189,6 +191,26 @@ def test_evaluations_during_training_change_nothing_and_are_reported(local_ray, 
     assert [(x["group"], int(x["env_steps"]), float(x["iqm"])) for x in points] == [
         ("'=Ours", each["env_steps"], each["success_rate"]) for each in kept
     ]
+
+
+def test_each_training_episode_has_one_line_also_after_a_resume(local_ray, tmp_path):
+    settings = experiment("metrics", {"metrics": ["patchy", "got"]}, logging={"episodes": True})
+    run = helm_rllib.train(settings, tmp_path / "run")
+    max((run / "checkpoints").iterdir()).unlink()
+    RunFolder(run).update_record(status="interrupted")
+    helm_rllib.resume(run)
+
+    lines = RunFolder(run).episodes()
+    assert [line["env_steps"] for line in lines] == [128] * 128 + [256] * 128 + [384] * 128
+    assert {(x["task_return"], x["success"], x["patchy"]) for x in lines} == {(1, 1, 10), (0, 0, None)}
+    for row in rows_of(run):
+        own = [line for line in lines if line["env_steps"] == row["env_steps"]]
+        for key in ("task_return", "episode_length", "got.side"):
+            assert row[key] == pytest.approx(fmean(line[key] for line in own))
+
+
+def test_episodes_are_logged_only_if_asked_for(runs):
+    assert not (runs("once") / "episodes.jsonl").exists()
 
 
 def test_a_model_that_a_job_uploaded_is_found_in_the_project(local_ray, models, cli, tmp_path, monkeypatch):

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from benchmarks.evidence import kept, page, rows, tried
+from benchmarks import crafter_score
+from benchmarks.evidence import kept, page, rows
 from helm_rllib import load_experiment
 from helm_rllib.storage.run_folder import RunFolder
 from tests.analysis.made_up_runs import make_run
@@ -20,14 +21,15 @@ def test_every_row_loads_and_every_kept_run_is_of_its_row_and_of_its_best_choice
         }
         if all(RunFolder(path).exists() for path in tries):
             expected |= {results / row.run_name(n): row.experiment(row.best(tries), n) for n in range(row.seeds)}
-    for record in set(results.rglob("run.json")) - set((results / tried.TABLE).rglob("run.json")):
-        assert RunFolder(record.parent).experiment() == expected[record.parent]
+    for record in results.rglob("run.json"):
+        if record.parents[1].name not in page.TRIED:
+            assert RunFolder(record.parent).experiment() == expected[record.parent]
 
 
 def test_the_manual_has_the_tables_of_the_kept_runs():
     text = page.PAGE.read_text()
     assert text == page.page(), "run python -m benchmarks.evidence.page"
-    assert all(f"<!-- results/{table} -->" in text for table in rows.tables())
+    assert all(f"<!-- results/{table} -->" in text for table in [*rows.tables(), *page.TRIED])
 
 
 def test_a_row_has_an_interval_only_once_it_has_all_its_seeds(tmp_path):
@@ -87,3 +89,18 @@ def test_a_kept_run_is_enough_for_a_report_and_is_not_trained_again(run_copy, tm
     assert (row["scored_in"], row["score"]) == ("evaluation", evaluation["success_rate"])
     with pytest.raises(SystemExit, match="other settings"):
         kept.kept_run(load_experiment(experiment, {"seed": 5}), run_copy, tmp_path / "kept")
+
+
+def test_crafters_score_is_of_the_rates_in_all_episodes_within_the_budget(tmp_path, monkeypatch):
+    run = RunFolder(make_run(tmp_path / "run", 0, row={"episodes": 5}))
+    counts = [(100, 7, 0), (100, 1, 0), (500, 0, 0), (900, 2, 1), (1000, 1, 1)]
+    episodes = [{"env_steps": n, "achievements.wood": wood, "achievements.iron": iron} for n, wood, iron in counts]
+    run.append_episodes(episodes[1:])
+    with pytest.raises(SystemExit, match="lacks episodes"):
+        crafter_score.rates(run)
+    run.append_episodes(episodes[:1])
+    with pytest.raises(SystemExit, match="has fewer"):
+        crafter_score.rates(run)
+    monkeypatch.setattr(crafter_score, "BUDGET", 900)
+    assert crafter_score.rates(run) == {"wood": 75, "iron": 25}
+    assert crafter_score.score({"wood": 99, "iron": 0}) == pytest.approx(9)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.evidence import tried
+from benchmarks.evidence import outside, tried
+from benchmarks.evidence.markdown import markdown_table
 from benchmarks.evidence.rows import Row, tables
 from helm_rllib.analysis.report.runs import Run, find_runs
 from helm_rllib.analysis.report.scores import Scoring
@@ -13,6 +14,7 @@ from helm_rllib.analysis.statistics import iqm
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/results.md"
+TRIED = {tried.TABLE: tried.table, outside.TABLE: outside.table}  # the tables whose settings `try` chose
 _SCORING = Scoring("success_rate", is_evaluated=True, threshold=0.9)
 _BLOCK = re.compile(r"(<!-- results/([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _NOT_RUN = "not run"
@@ -71,17 +73,15 @@ def page() -> str:
     every = tables()
 
     def filled(block: re.Match[str]) -> str:
-        if block[2] == tried.TABLE:
-            return block[1] + tried.table(ROOT / "results") + block[3]
+        if block[2] in TRIED:
+            return block[1] + TRIED[block[2]](ROOT / "results") + block[3]
         rows = every[block[2]]
         header = _HEADER if any(row.choices for row in rows) else _HEADER[:-1]
         header = _COVERAGE_HEADER if rows[0].metric == "coverage" else header
-        width = len(header)
-        every_line = [cells(row, ROOT / "results") for row in rows]
+        every_line = [cells(row, ROOT / "results")[: len(header)] for row in rows]
         lines = [line for line in every_line if line[1] != _NOT_RUN]
-        table = "".join(f"| {' | '.join(line[:width])} |\n" for line in [header, ["---"] * width, *lines])
-        missing = ", ".join(line[0] for line in every_line if line[1] == _NOT_RUN)
-        return block[1] + (table if lines else "") + (f"\nNot run: {missing}.\n" if missing else "") + block[3]
+        missing = [line[0] for line in every_line if line[1] == _NOT_RUN]
+        return block[1] + markdown_table(header, lines, missing) + block[3]
 
     return _BLOCK.sub(filled, PAGE.read_text())
 

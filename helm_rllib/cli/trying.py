@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from helm_rllib.cli.inspect import inspect
+from helm_rllib.cli.inspect import write_page
 from helm_rllib.cli.options import SetOption, command_for, path_option, resumable, stdout_to_stderr
 from helm_rllib.config.loading import resolve
 from helm_rllib.config.overrides import apply_overrides, flatten, parse_assignments
@@ -45,9 +45,10 @@ def try_env(
         from helm_rllib.agent.acting import TrainedRun
         from helm_rllib.analysis.against_random import against_random
 
-        comparison = against_random(TrainedRun(out), EPISODES, out / "video.mp4")
+        trained = TrainedRun(out)
+        comparison = against_random(trained, EPISODES, out / "video.mp4")
     print(*comparison, f"Video: {cell(str(out / 'video.mp4'))}", sep="\n")
-    inspect(out, out / "inspect.html")
+    write_page(trained, str(out), out / "inspect.html")
     print(f"To go on, edit a copy of the settings, or train them again: {command_for('train', out / 'config.yaml')}")
 
 

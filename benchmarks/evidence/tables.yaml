@@ -4,14 +4,13 @@ memory:
   set: {env_steps: 400k, precision.language_model: int8}
   rows:
     helm_v2: {seeds: 5}
-    lstm:
+    random:
       seeds: 5
-      set: {memory.method: lstm, memory.length: 32}
+      set: {memory.language_model: "random:distilbert/distilgpt2"}
       choices: &recipes  # memory-s11's own, and a shorter bonus, since a long one can teach an agent never to end
         - {algorithm.learning_rate: 5e-4, exploration.decay_steps: 600k}
         - {algorithm.learning_rate: 5e-4, exploration.decay_steps: 290k}
         - {algorithm.learning_rate: 1.5e-3, exploration.decay_steps: 290k}
-    random: {seeds: 5, set: {memory.language_model: "random:distilbert/distilgpt2"}, choices: *recipes}
     random-1-layer:
       set: {memory.language_model: "random:distilbert/distilgpt2", memory.layers: 1, exploration.decay_steps: 290k}
     helm:

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from benchmarks import crafter_score
-from benchmarks.evidence import kept, page, rows
+from benchmarks.evidence import default_sweep, kept, page, rows
 from helm_rllib import load_experiment
 from helm_rllib.storage.run_folder import RunFolder
 from tests.analysis.made_up_runs import make_run
@@ -13,7 +13,8 @@ from tests.helpers import ROOT
 
 
 def test_every_row_loads_and_every_kept_run_is_of_its_row_and_of_its_best_choice():
-    results, expected = ROOT / "results", {}
+    results = ROOT / "results"
+    expected = {results / default_sweep.TABLE / name: each for name, each in default_sweep.trials().items()}
     for row in itertools.chain(*rows.tables().values()):
         tries = [results / name for name in row.tuning_names]
         expected |= {

@@ -41,10 +41,14 @@ def kept_run(experiment: Experiment, work: Path, kept: Path, episodes: int = EPI
 
 def trained_and_kept(command: Sequence[object], work: Path, kept: Path, episodes: int = EPISODES) -> RunFolder:
     """`command` begins the run, unless `work` has it to resume."""
-    folder, log = RunFolder(work), work.with_name(f"{work.name}.log")
-    _run(log, *(["resume", work] if folder.exists() else [*command, "--out", work]))
+    _run(work, *(["resume", work] if RunFolder(work).exists() else [*command, "--out", work]))
+    return evaluated_and_kept(work, kept, episodes)
+
+
+def evaluated_and_kept(work: Path, kept: Path, episodes: int = EPISODES) -> RunFolder:
+    folder = RunFolder(work)
     seed = folder.experiment().seed
-    folder.keep_evaluation(json.loads(_run(log, "evaluate", work, "--episodes", episodes, "--seed", seed, "--json")))
+    folder.keep_evaluation(json.loads(_run(work, "evaluate", work, "--episodes", episodes, "--seed", seed, "--json")))
     kept.mkdir(parents=True, exist_ok=True)
     rows = ({key: x and round(x, 4) for key, x in row.items() if key in _COLUMNS} for row in folder.rows())
     (kept / "metrics.jsonl").write_text("".join(json.dumps(row, separators=(",", ":")) + "\n" for row in rows))
@@ -57,7 +61,8 @@ def trained_and_kept(command: Sequence[object], work: Path, kept: Path, episodes
     return RunFolder(kept)
 
 
-def _run(log: Path, *arguments: object) -> bytes:
+def _run(work: Path, *arguments: object) -> bytes:
+    log = work.with_name(f"{work.name}.log")
     with log.open("a") as file:
         command, threads = [*COMMAND, *map(str, arguments)], {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
         process = subprocess.run(command, stdout=subprocess.PIPE, stderr=file, env=os.environ | threads)

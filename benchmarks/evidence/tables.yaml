@@ -88,7 +88,14 @@ controls-doorkey:
 controls-corridor:
   base: explore
   set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}
-  rows: *controls
+  rows:
+    <<: *controls
+    # A run sees tens of thousands of distinct frames here, so CLIP is in int8.
+    tv-clip: {set: {env.noisy_tv_action: 6, exploration.image_encoder: clip-vit-b-32, precision.encoder: int8}}
+    lse_ngu-own:
+      set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: int8}
+    lse_ngu-auto:
+      set: {exploration: {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: int8}
 
 elsewhere:
   base: explore

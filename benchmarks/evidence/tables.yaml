@@ -82,6 +82,8 @@ controls-doorkey:
     etd-auto: {set: {exploration: {method: etd, weighting: auto, encoder: patch_cnn}}}
     lse_ngu-own:
       set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: auto}
+    lse_ngu-own-8:
+      set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 8}, precision.encoder: auto}
     lse_ngu-auto:
       set: {exploration: {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: auto}
 
@@ -94,8 +96,11 @@ controls-corridor:
     tv-clip: {set: {env.noisy_tv_action: 6, exploration.image_encoder: clip-vit-b-32, precision.encoder: int8}}
     lse_ngu-own:
       set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: int8}
+    lse_ngu-own-8:
+      set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 8}, precision.encoder: int8}
     lse_ngu-auto:
       set: {exploration: {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: int8}
+    tv-student: {set: {env.noisy_tv_action: 6, exploration.image_encoder: "student:clip-vit-b-32", precision.encoder: int8}}
 
 elsewhere:
   base: explore

@@ -62,45 +62,44 @@ no-oracle:
 
 controls-doorkey:
   base: explore
-  rows: &controls
-    no-bonus: {set: {exploration.method: none}}
-    no-frames: {set: {exploration: {method: "benchmarks.evidence.ablations:NoFrames", weighting: auto}}}
-    no-patches: {set: {exploration: {method: "benchmarks.evidence.ablations:NoPatches", weighting: auto}}}
-    no-rarity: {set: {exploration: {method: "benchmarks.evidence.ablations:NoRarity", weighting: auto}}}
-    no-balance: {set: {exploration: {method: "benchmarks.evidence.ablations:NoBalance", weighting: auto}}}
-    no-fade: {set: {exploration: {method: "benchmarks.evidence.ablations:NoFade", weighting: auto}}}
-    no-barrier: {set: {exploration: {method: "benchmarks.evidence.ablations:NoBarrier", weighting: auto}}}
-    no-auto: {set: {exploration.bonus_scale: 5e-4}}
-    no-whitening: {set: {policy.encoder: small_cnn}}
-    tv: {set: {env.noisy_tv_action: 6}}
+  rows:
+    <<: &controls
+      no-bonus: {set: {exploration.method: none}}
+      no-frames: {set: {exploration: {method: "benchmarks.evidence.ablations:NoFrames", weighting: auto}}}
+      no-patches: {set: {exploration: {method: "benchmarks.evidence.ablations:NoPatches", weighting: auto}}}
+      no-rarity: {set: {exploration: {method: "benchmarks.evidence.ablations:NoRarity", weighting: auto}}}
+      no-balance: {set: {exploration: {method: "benchmarks.evidence.ablations:NoBalance", weighting: auto}}}
+      no-fade: {set: {exploration: {method: "benchmarks.evidence.ablations:NoFade", weighting: auto}}}
+      no-barrier: {set: {exploration: {method: "benchmarks.evidence.ablations:NoBarrier", weighting: auto}}}
+      no-auto: {set: {exploration.bonus_scale: 5e-4}}
+      no-whitening: {set: {policy.encoder: small_cnn}}
+      tv: {set: {env.noisy_tv_action: 6}}
+      e3b-own: {set: {exploration: {method: e3b, weighting: fixed, encoder: patch_cnn}}}
+      e3b-auto: {set: {exploration: {method: e3b, weighting: auto, encoder: patch_cnn}}}
+      noveld-own: {set: {exploration: {method: noveld, weighting: fixed, encoder: patch_cnn}}}
+      noveld-auto: {set: {exploration: {method: noveld, weighting: auto, encoder: patch_cnn}}}
+      etd-own: {set: {exploration: {method: etd, weighting: fixed, encoder: patch_cnn}}}
+      etd-auto: {set: {exploration: {method: etd, weighting: auto, encoder: patch_cnn}}}
     tv-clip: {set: {env.noisy_tv_action: 6, exploration.image_encoder: clip-vit-b-32, precision.encoder: auto}}
-    e3b-own: {set: {exploration: {method: e3b, weighting: fixed, encoder: patch_cnn}}}
-    e3b-auto: {set: {exploration: {method: e3b, weighting: auto, encoder: patch_cnn}}}
-    noveld-own: {set: {exploration: {method: noveld, weighting: fixed, encoder: patch_cnn}}}
-    noveld-auto: {set: {exploration: {method: noveld, weighting: auto, encoder: patch_cnn}}}
-    etd-own: {set: {exploration: {method: etd, weighting: fixed, encoder: patch_cnn}}}
-    etd-auto: {set: {exploration: {method: etd, weighting: auto, encoder: patch_cnn}}}
     lse_ngu-own:
+      set:
+        exploration: &lse_own {method: lse_ngu, image_encoder: clip-vit-b-32, bonus_scale: 0.0083, normalise: true, stride: 8}
+        precision.encoder: auto
+    lse_ngu-fixed:
       set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: auto}
-    lse_ngu-own-8:
-      set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 8}, precision.encoder: auto}
     lse_ngu-auto:
-      set: {exploration: {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: auto}
+      set:
+        exploration: &lse_auto {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32, stride: 1}
+        precision.encoder: auto
 
-controls-corridor:
+controls-corridor:  # A run sees over 60k distinct frames, so CLIP is in int8.
   base: explore
   set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}
   rows:
     <<: *controls
-    # A run sees tens of thousands of distinct frames here, so CLIP is in int8.
-    tv-clip: {set: {env.noisy_tv_action: 6, exploration.image_encoder: clip-vit-b-32, precision.encoder: int8}}
-    lse_ngu-own:
-      set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: int8}
-    lse_ngu-own-8:
-      set: {exploration: {method: lse_ngu, weighting: fixed, image_encoder: clip-vit-b-32, stride: 8}, precision.encoder: int8}
-    lse_ngu-auto:
-      set: {exploration: {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32, stride: 1}, precision.encoder: int8}
     tv-student: {set: {env.noisy_tv_action: 6, exploration.image_encoder: "student:clip-vit-b-32", precision.encoder: int8}}
+    lse_ngu-own: {set: {exploration: *lse_own, precision.encoder: int8}}
+    lse_ngu-auto: {set: {exploration: *lse_auto, precision.encoder: int8}}
 
 elsewhere:
   base: explore

@@ -92,7 +92,7 @@ controls-doorkey:
         exploration: &lse_auto {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32, stride: 1}
         precision.encoder: auto
 
-controls-corridor:  # A run sees over 60k distinct frames, so CLIP is in int8.
+controls-corridor:  # A run sees tens of thousands of distinct frames, so CLIP is in int8.
   base: explore
   set: {env.id: MiniGrid-KeyCorridorS3R3-v0, env_steps: 250k}
   rows:

@@ -169,3 +169,13 @@ class Point(gym.Env):
             False,
             self.info | {"is_success": action == self.side},
         )
+
+
+class Glance(Point):
+    """Its last frame differs from its first by one pixel."""
+
+    def step(self, action):
+        observation, *rest = super().step(action)
+        image = observation["image"].copy()
+        image[0, 0, 0] += 1
+        return observation | {"image": image}, *rest

@@ -141,6 +141,8 @@ goals:
     lift-words:
       base: explore
       set: {<<: &words {exploration.method: none, algorithm.final_learning_rate: 0}, env.id: helm_rllib/PlayroomLift-v0, env_steps: 160k}
+    put-goal_novelty: {base: playroom-put}
+    put-no-bonus: {base: playroom-put, set: {exploration.method: none}}
     babyai-grounded: {set: {env.id: BabyAI-GoToLocal-v0, env_steps: 100k, policy: {goal: grounded, grounding_steps: 16k}}}
     babyai-words: {base: explore, set: {<<: *words, env.id: BabyAI-GoToLocal-v0}}
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from helm_rllib.agent.spec import AgentSpec
+from helm_rllib.config.exploration import GoalNoveltySettings
 from helm_rllib.envs.infos import read_info
 from helm_rllib.exploration.base import Bonus, Step
 from helm_rllib.exploration.pipeline import Recorder, due_rows, step_of
@@ -34,7 +35,9 @@ def for_its_bonus(spec: AgentSpec, models: Models, backend: Backend) -> AgentSpe
 
 def vector_steps(spec: AgentSpec, bonus: Bonus, backend: Backend, episodes: Sequence[Played]) -> list[Step]:
     """What a runner would show the bonus, had its envs played these equally long episodes."""
-    reads, steps = bonus.settings.reads, []
+    reads = bonus.settings.reads
+    grounder = spec.new_grounder() if isinstance(bonus.settings, GoalNoveltySettings) else None
+    steps = []
     with contextlib.closing(spec.client(backend, uuid.uuid4().hex, len(episodes))) as client:
         for age in range(len(episodes[0].observations)):
             ages = np.full(len(episodes), age)
@@ -42,7 +45,10 @@ def vector_steps(spec: AgentSpec, bonus: Bonus, backend: Backend, episodes: Sequ
             infos = [read_info(episode.infos[age], reads) for episode in episodes]
             frames = [spec.task.frozen_input(row) for row in rows]
             frozen = client.step(frames, ages, due_rows(bonus.settings, ages), infos).bonus_embeddings
-            inputs = {name: torch.from_numpy(np.stack([row[name] for row in rows])) for name in rows[0]}
+            arrays = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+            if grounder:
+                arrays |= grounder.inputs(frames, arrays["goal"])
+            inputs = {name: torch.from_numpy(array) for name, array in arrays.items()}
             steps.append(step_of(bonus, inputs, ages, infos, frozen))
     return steps
 

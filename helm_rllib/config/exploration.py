@@ -173,6 +173,11 @@ class NoveltySettings(StridedBonusSettings):
         return super().idle_keys() + ([] if self.image_encoder else ["image_size"])
 
 
+class GoalNoveltySettings(BonusSettings):
+    implementation = "helm_rllib.exploration.goal_novelty:GoalNovelty"
+    weighting: Weighting = "auto"
+
+
 class RivalSettings(WithNetworks, BonusSettings):
     weighting: Weighting = "auto"
     encoder: NetworkName = "small_cnn"
@@ -209,6 +214,7 @@ class ETDSettings(RivalSettings):
 METHODS: dict[str, type[Variant]] = {
     "none": ExplorationSettings,
     "novelty": NoveltySettings,
+    "goal_novelty": GoalNoveltySettings,
     "vis_ngu": VisualNGUSettings,
     "lang_ngu": CaptionNGUSettings,
     "lse_ngu": ImageNGUSettings,

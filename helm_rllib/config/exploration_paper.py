@@ -28,7 +28,11 @@ def exploration_paper_experiment(name: str, overrides: Mapping[str, Any]) -> dic
     """The task's settings for the exploration that the dotted `overrides` choose. It does not apply them."""
     settings = _files()[0]
     task = settings["tasks"][name]
-    group, by_method = settings["groups"][task["group"]], settings["methods"].get(task["group"], {})
+    group = settings["groups"][task["group"]]
+    by_method = settings["methods"].get(task["group"], {})
+    usual_goal = "grounded" if "grounded" in task and "env.id" not in overrides else "words"
+    if task["group"] == "small-playroom" and str(overrides.get("policy.goal", usual_goal)).lower() == "grounded":
+        group = group | settings["grounded"] | task.get("grounded", {})
     try:
         method, kind = variant_of("exploration", {"method": overrides["exploration.method"]})
     except (KeyError, ValueError):  # validation reports a wrong name
@@ -36,9 +40,6 @@ def exploration_paper_experiment(name: str, overrides: Mapping[str, Any]) -> dic
     shared = {key: value for key, value in by_method.get("every", {}).items() if key in kind.model_fields}
     changes = {f"exploration.{key}": value for key, value in (shared | by_method.get(method, {})).items()}
     changes |= {"env.id": f"helm_rllib/{task['env']}", "exploration.method": method}
-    usual_goal = "grounded" if "grounded_steps" in task and "env.id" not in overrides else "words"
-    if task["group"] == "small-playroom" and str(overrides.get("policy.goal", usual_goal)).lower() == "grounded":
-        group = group | settings["grounded"] | {"env_steps": task.get("grounded_steps", group["env_steps"])}
     tuned = _tuned(task.get("tuned"), method, overrides)
     if group["algorithm"]["name"] != "impala":  # P2's entropy costs suit advantages that are not standardised
         tuned.pop("algorithm.entropy_coefficient", None)

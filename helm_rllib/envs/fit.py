@@ -1,7 +1,7 @@
 """Whether an experiment's methods can work with its env's spaces."""
 
 from helm_rllib.config.algorithms import R2D2Settings
-from helm_rllib.config.exploration import BonusSettings, NoveltySettings
+from helm_rllib.config.exploration import BonusSettings, GoalNoveltySettings, NoveltySettings
 from helm_rllib.config.memory import AlignedMemorySettings
 from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.inspection import frames_repeat, gives_captions, warn_once
@@ -22,6 +22,8 @@ def require_fit(experiment: Experiment, task: Task) -> None:
         raise UserError("with policy.encoder none the policy sees nothing; set policy.image_encoder")
     if experiment.is_grounded:
         _require_groundable(experiment, task)
+    elif isinstance(experiment.exploration, GoalNoveltySettings):
+        raise UserError("goal_novelty must know where the goal's words are in a frame; set policy.goal to grounded")
     if experiment.has_auto_weighting:
         _warn_of_an_unused_scale(experiment)
     if task.has_image:

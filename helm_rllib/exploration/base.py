@@ -30,6 +30,7 @@ class Step:
     due: Sequence[int]  # the rows with age % settings.stride == 0; only those can earn a bonus
     info: Sequence[Any]  # per due row: the entry of the env's `info` that `Settings.reads` names
     frozen: Sequence[np.ndarray]  # per due row: the pool's embedding, if the settings name a frozen encoder
+    goal_maps: Tensor | None = None  # under `policy.goal: grounded`; it serves built-in methods, and may change
 
     @property
     def frames(self) -> Tensor:

@@ -15,6 +15,7 @@ from helm_rllib.exploration.normalisers import Normaliser
 from helm_rllib.exploration.transitions import Piece, Transitions, transitions_of
 from helm_rllib.faults import blaming, fault, require_array, require_pair
 from helm_rllib.frozen.weights import seeded_initialisation
+from helm_rllib.networks.grounder import MAPS
 from helm_rllib.networks.moments import sums_of
 from helm_rllib.networks.optimiser import Adam
 from helm_rllib.networks.patch_cnn import whiten_patches
@@ -55,7 +56,8 @@ def step_of(
     due = due_rows(bonus.settings, ages)
     reads = bonus.settings.reads
     observation = {name: inputs[name] for name in bonus.task.observations}
-    return Step(observation, ages, due, [infos[row][reads] for row in due] if reads else [], frozen)
+    read = [infos[row][reads] for row in due] if reads else []
+    return Step(observation, ages, due, read, frozen, inputs.get(MAPS))
 
 
 class Recorder:

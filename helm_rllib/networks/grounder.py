@@ -34,6 +34,14 @@ def maps_entry(image: Entry) -> Entry:
     return Entry("vector", (_CHANNELS, *(math.ceil(side // 2 / 4) for side in resized_sides(image.shape[:2]))))
 
 
+def ends_in_view(maps: Tensor) -> Tensor:
+    """How surely the frame shows the goal's first and last grounded word. [B, channels, rows, columns] -> [B, 2].
+
+    It rises from 0 to 1 as the best cell's logit goes from -3 to 1.
+    """
+    return (maps[:, [0, _FROM_EACH_END]].amax(dim=(2, 3)) - 0.5).clamp(0, 1)
+
+
 class Grounder(nn.Module):
     """A map of logits for each word. `asked` marks the words that goals use, and `context` lists some others."""
 

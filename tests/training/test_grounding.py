@@ -1,6 +1,7 @@
 """`policy.goal: grounded`."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import torch
 
 import helm_rllib
 from helm_rllib.agent import grounding
+from helm_rllib.agent.acting import TrainedRun
+from helm_rllib.analysis.inspector.content import content_of
 from helm_rllib.config.grids import SweepOptions, Trial
 from helm_rllib.envs.goals import goal_codes
 from helm_rllib.errors import UserError
@@ -16,10 +19,12 @@ from helm_rllib.specs import Entry
 from helm_rllib.storage.checkpoints import list_checkpoints, newest_checkpoint
 from helm_rllib.sweeps.early_stopping import ResumableASHA
 from helm_rllib.training.api import agent_spec_of
+from tests.exploration.bonuses import bonus_of, step_at
 from tests.helpers import CUE, record_of, rows_of, tiny
 from tests.toy_envs import Point
 
-POINT = "tests.toy_envs:Point"
+POINT, GLANCE = "tests.toy_envs:Point", "tests.toy_envs:Glance"
+GOAL_NOVELTY = {"exploration__method": "goal_novelty"}
 
 
 def grounded(models, memory="none", algorithm="ppo", env=POINT, **changes):
@@ -107,6 +112,7 @@ def test_the_vocabulary_and_the_scores_by_hand(monkeypatch):
         ({"policy__grounding_steps": 256}, "must be below 256"),
         ({"algorithm": "r2d2", "algorithm__learning_starts": 200}, "learning_starts below 156"),
         ({"exploration__method": "vis_ngu", "exploration__decay_steps": 100}, "decay_steps above 100"),
+        ({"policy__goal": "words", "policy__encoder": "small_cnn", **GOAL_NOVELTY}, "set policy.goal to grounded"),
     ],
 )
 def test_what_cannot_be_grounded_is_refused(models, changes, cause):
@@ -131,13 +137,40 @@ def test_the_walk_keeps_its_length_when_the_budget_is_raised():
         ("playroom-lift", {}, "grounded", "none"),
         ("playroom-lift", {"policy.goal": "words"}, "words", "small_cnn"),
         ("playroom-lift", {"env.id": CUE}, "words", "small_cnn"),
-        ("playroom-put", {}, "words", "small_cnn"),
-        ("playroom-put", {"policy.goal": "grounded"}, "grounded", "none"),
+        ("playroom-put", {}, "grounded", "none"),
+        ("playroom-find", {}, "words", "small_cnn"),
+        ("playroom-find", {"policy.goal": "grounded"}, "grounded", "none"),
     ],
 )
 def test_a_packaged_task_is_grounded_only_where_that_is_known_to_work_or_asked_for(name, changes, goal, encoder):
     policy = helm_rllib.load_experiment(name, changes).policy
     assert (policy.goal, policy.encoder) == (goal, encoder)
+
+
+def test_put_has_goal_novelty_only_while_it_is_grounded():
+    changes = {}, {"policy.goal": "words"}, {"env.id": CUE}, {"exploration.method": "vis_ngu"}
+    methods = [helm_rllib.load_experiment("playroom-put", each).exploration.method for each in changes]
+    assert methods == ["goal_novelty", "none", "none", "vis_ngu"]
+
+
+def test_goal_novelty_pays_a_new_frame_for_the_goals_first_and_last_thing_by_hand():
+    maps = torch.zeros(4, 12, 2, 2)
+    maps[0, [1, 2, *range(4, 12)]] = 2
+    maps[1, 0, 0, 1] = 2
+    maps[2, [0, 3], 1, 0] = torch.tensor([1.0, 1.5])
+    maps[3] = 2
+    score = bonus_of("goal_novelty").scorer(4)
+    steps = [([1, 1, 1, 1], [0] * 4), ([2, 2, 2, 1], [1] * 4), ([1, 3, 2, 1], [2, 2, 2, 0])]
+    paid = [score(replace(step_at(*step), goal_maps=maps)).tolist() for step in steps]
+    assert paid[1:] == [pytest.approx([0.01, 0.11, 0.66, 0]), pytest.approx([0, 0.11, 0, 1.21])]
+
+
+def test_goal_novelty_sees_the_same_maps_in_training_and_in_the_inspector(models, local_ray, tmp_path):
+    changes = GOAL_NOVELTY | {"exploration__weighting": "fixed", "exploration__bonus_scale": 1}
+    experiment = grounded(models, env_steps=800, policy__grounding_steps=600, env=GLANCE, **changes)
+    run = helm_rllib.train(experiment, tmp_path / "run")
+    assert rows_of(run)[-1]["bonus_per_step"] == pytest.approx(1.21, abs=0.05)
+    assert content_of(TrainedRun(run), 0, 100, None)["novelty"]["bonus"] == pytest.approx({1: 1.21}, abs=0.05)
 
 
 def test_early_stopping_waits_for_training():

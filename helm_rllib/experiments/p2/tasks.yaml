@@ -34,7 +34,8 @@ groups:
     algorithm: {name: ppo, rollout_length: 64, gamma: 0.97, gae_lambda: 0.95, epochs: 1}
     exploration: {method: lang_ngu}
 
-# What `policy.goal: grounded` lays over `small-playroom`, whose algorithm it replaces.
+# What `policy.goal: grounded` lays over `small-playroom`, whose algorithm it replaces. A task's own `grounded` comes
+# after it, and makes that the task's default, unless env.id is set.
 grounded:
   algorithm:
     name: ppo
@@ -76,11 +77,15 @@ tasks:
   playroom-lift:
     group: small-playroom
     env: PlayroomLift-v0
-    grounded_steps: 160k  # it is grounded unless policy.goal or env.id is set
+    grounded: {env_steps: 160k}
     tuned: one-room
     summary: PPO with grounded goals on PlayroomLift on a laptop
   playroom-put:
-    {group: small-playroom, env: PlayroomPut-v0, tuned: one-room, summary: PPO on PlayroomPut on a laptop; untuned}
+    group: small-playroom
+    env: PlayroomPut-v0
+    grounded: {env_steps: 300k, exploration: {method: goal_novelty}}
+    tuned: one-room
+    summary: PPO with grounded goals and `goal_novelty` on PlayroomPut on a laptop
   playroom-find:
     {group: small-playroom, env: PlayroomFind-v0, tuned: house, summary: PPO on PlayroomFind on a laptop; untuned}
   city-small:

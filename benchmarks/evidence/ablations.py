@@ -1,15 +1,17 @@
-"""`novelty` with one part taken out. They are plug-ins, so that a run's settings say which it is."""
+"""Our bonuses with one part taken out. They are plug-ins, so that a run's settings say which it is."""
 
 from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from helm_rllib.config.exploration import NoveltySettings
 from helm_rllib.exploration.base import Step, Total
 from helm_rllib.exploration.novelty import Novelty
 from helm_rllib.exploration.patches import PatchNovelty, Rarity
-from helm_rllib.exploration.weighting import AutoWeighting, Weighted
+from helm_rllib.exploration.travel_novelty import TravelNovelty
+from helm_rllib.exploration.weighting import AutoWeighting
 from helm_rllib.frozen.student import COMPONENTS, Student
 from helm_rllib.specs import TaskSpec
 
@@ -47,32 +49,21 @@ class NoRarity(Novelty):
         self.patches.rarity = _EqualWorth()
 
 
-class UntrainedCnn(Novelty):
+class UntrainedCnn(TravelNovelty):
     """A student's network as it is before any fitting, in place of an `image_encoder`."""
+
+    Settings = NoveltySettings  # which need no encoder
 
     def __init__(self, settings: Any, task: TaskSpec) -> None:
         super().__init__(settings, replace(task, frozen_features=COMPONENTS))
         self.cnn = Student(COMPONENTS, teacher_width=1).requires_grad_(False)
 
     def _embed(self, step: Step) -> Tensor:
-        return self.cnn(step.frames[list(step.due)])
-
-
-class NoCeiling(Novelty):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.ceiling = None
-
-
-class _AsItIs(nn.Module):
-    def forward(self, bonus: Tensor, *_: Any) -> Tensor:
-        return bonus
+        return self.cnn(step.frames)
 
 
 class _Unbalanced(AutoWeighting):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.add_module("balance", _AsItIs())
+    is_balanced = False
 
 
 class _Unfading(AutoWeighting):
@@ -81,8 +72,7 @@ class _Unfading(AutoWeighting):
 
 
 class _Unbarred(AutoWeighting):
-    def forward(self, *arguments: Any) -> Weighted:
-        return replace(super().forward(*arguments), barrier=0.0)
+    barrier = 0.0
 
 
 class NoBalance(Novelty):

@@ -161,11 +161,13 @@ city:
   base: city-small-clip
   score: {metric: coverage, episodes: 20}
   rows:
-    novelty: {}
+    travel_novelty: {}
     untrained-cnn:
       set: {exploration: {method: "benchmarks.evidence.ablations:UntrainedCnn", weighting: auto, image_encoder: null}}
-    no-ceiling: {set: {exploration: {method: "benchmarks.evidence.ablations:NoCeiling", weighting: auto}}}
-    lse_ngu: {set: {exploration: {method: lse_ngu, weighting: auto}}}
-    lang_ngu: {set: {exploration: {method: lang_ngu, weighting: auto, text_encoder: clip-vit-b-32}}}
-    vis_ngu: {set: {exploration: {method: vis_ngu, weighting: auto, encoder: patch_cnn}}}
-    ground_truth_ngu: {set: {exploration: {method: ground_truth_ngu, weighting: auto, stride: 8, bin_size: 2.4375}}}
+    novelty:
+      set: {algorithm: &explore {epochs: 3, final_learning_rate: null}, exploration.method: novelty}
+    lse_ngu: {set: {algorithm: *explore, exploration: {method: lse_ngu, weighting: auto}}}
+    lang_ngu: {set: {algorithm: *explore, exploration: {method: lang_ngu, weighting: auto, text_encoder: clip-vit-b-32}}}
+    vis_ngu: {set: {algorithm: *explore, exploration: {method: vis_ngu, weighting: auto, encoder: patch_cnn}}}
+    ground_truth_ngu:
+      set: {algorithm: *explore, exploration: {method: ground_truth_ngu, weighting: auto, stride: 8, bin_size: 2.4375}}

@@ -173,6 +173,17 @@ class NoveltySettings(StridedBonusSettings):
         return super().idle_keys() + ([] if self.image_encoder else ["image_size"])
 
 
+class TravelNoveltySettings(BonusSettings):
+    implementation = "helm_rllib.exploration.travel_novelty:TravelNovelty"
+    weighting: Weighting = "auto"
+    image_encoder: Text = "student:clip-vit-b-32"
+    """The [frozen model](models.md) that embeds each frame for the bonus."""
+    image_size: ImageSize = None
+    """The side of the encoder's input. If unset, the model's own."""
+    capacity: Annotated[Count, Field(ge=24, le=16_384)] = 1024
+    """How many states an episode's memory holds. The oldest goes first."""
+
+
 class GoalNoveltySettings(BonusSettings):
     implementation = "helm_rllib.exploration.goal_novelty:GoalNovelty"
     weighting: Weighting = "auto"
@@ -214,6 +225,7 @@ class ETDSettings(RivalSettings):
 METHODS: dict[str, type[Variant]] = {
     "none": ExplorationSettings,
     "novelty": NoveltySettings,
+    "travel_novelty": TravelNoveltySettings,
     "goal_novelty": GoalNoveltySettings,
     "vis_ngu": VisualNGUSettings,
     "lang_ngu": CaptionNGUSettings,

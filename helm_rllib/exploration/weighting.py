@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import get_args
+from typing import ClassVar, get_args
 
 import numpy as np
 import torch
@@ -73,6 +73,9 @@ class ActionBalance(nn.Module):
 
 
 class AutoWeighting(nn.Module):
+    is_balanced: ClassVar[bool] = True
+    barrier: ClassVar[float] = BARRIER
+
     def __init__(self, experiment: Experiment, actions: ActionSpec) -> None:
         super().__init__()
         assert isinstance(experiment.exploration, BonusSettings)
@@ -99,7 +102,7 @@ class AutoWeighting(nn.Module):
     ) -> Weighted:
         """All learners call it together, each with its share of an iteration. It adds that to `ledger`."""
         batch = (torch.as_tensor(x, device=self.success.device) for x in (scores.bonus, scores.is_scored, actions))
-        balanced = self.balance(*batch, learners).cpu().numpy()
+        balanced = self.balance(*batch, learners).cpu().numpy() if self.is_balanced else scores.bonus
         ledger.add(stretches, np.abs(balanced))
         self._follow_the_bonus(balanced, ledger, learners)
         fade = self._fade(self._follow_the_task(stretches, ledger, learners), env_steps)
@@ -107,12 +110,13 @@ class AutoWeighting(nn.Module):
         has_paid = bool(self.largest_return) and not self._settings.only_bonus
         prize = float(self.largest_return) if has_paid else 1.0
         unit = float(self.largest_discounted) if has_paid else 1.0
+        barrier = self.barrier * fade
         if not self.episode_bonus:
-            return Weighted(balanced, 0.0, unit, BARRIER * fade, 0.0)
+            return Weighted(balanced, 0.0, unit, barrier, 0.0)
         horizon = 1 / max(1 - self._experiment.algorithm.gamma, 1 / _LONGEST_HORIZON)
         value = float(self.step_bonus) * horizon
         worth = EPISODE_SHARE * fade * prize
-        return Weighted(balanced / value, worth / unit * value / float(self.episode_bonus), unit, BARRIER * fade, worth)
+        return Weighted(balanced / value, worth / unit * value / float(self.episode_bonus), unit, barrier, worth)
 
     def _follow_the_bonus(self, balanced: np.ndarray, ledger: Ledger, learners: Learners) -> None:
         self.step_bonus.lerp_(self._mean(np.abs(balanced), learners), 1 - _DECAY if self.step_bonus else 1.0)

@@ -22,6 +22,7 @@ ENVS = {
     "memory-s11": "MiniGrid-MemoryS11-v0",
     "doorkey": "MiniGrid-DoorKey-8x8-v0",
     "lift": "helm_rllib/PlayroomLift-v0",
+    "put": "helm_rllib/PlayroomPut-v0",
     "acrobot": "Acrobot-v1",
     "pendulum": "Pendulum-v1",
     "mountain-car": "MountainCarContinuous-v0",

@@ -1,12 +1,13 @@
-"""The pictures of docs/environments.md.
+"""The pictures of the two worlds in the manual.
 
 python -m benchmarks.worlds.pictures frames OUT.png
-python -m benchmarks.worlds.pictures coverage OUT.png RUN...      runs in one of the cities
+python -m benchmarks.worlds.pictures coverage OUT.png RUN...      runs in one of the cities, each named TITLE-SEED
 """
 
 import sys
 import textwrap
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -38,10 +39,11 @@ def frames() -> Figure:
 def coverage(*runs: str) -> Figure:
     from helm_rllib import load_agent, load_experiment, make_env
 
-    experiments, generator = [load_experiment(f"{run}/config.yaml") for run in runs], np.random.default_rng(0)
+    generator = np.random.default_rng(0)
     policies: dict[str, Callable[[Any], Any]] = {"random": lambda _: generator.integers(8)}
-    policies |= {each.exploration.method: load_agent(run).act for each, run in zip(experiments, runs, strict=True)}
-    figure, env = Figure(figsize=(2.6 * len(policies), 2.9), layout="constrained"), make_env(experiments[0])
+    policies |= {Path(run).name.rpartition("-")[0] or run: load_agent(run).act for run in runs}
+    figure = Figure(figsize=(2.6 * len(policies), 2.9), layout="constrained")
+    env = make_env(load_experiment(f"{runs[0]}/config.yaml"))
     world: Any = env.unwrapped
     for axes, (name, act) in zip(figure.subplots(1, len(policies)), policies.items(), strict=True):
         (observation, info), is_over = env.reset(seed=_COVERAGE_SEED), False

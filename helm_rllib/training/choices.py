@@ -64,10 +64,14 @@ def _is_like_a_grid(facts: Survey) -> bool:
     return facts.task.has_image and facts.new_share < _FEW_NEW_FRAMES
 
 
+def _is_often_solved(facts: Survey) -> bool:
+    return (facts.success_rate or 0) >= _OFTEN_SOLVED
+
+
 def _is_about_the_goal(facts: Survey) -> bool:
-    """If random play often succeeds, the hard part is to tell which thing is meant, and not to find it."""
-    has_both = facts.task.has_image and facts.task.reads_goal
-    return has_both and facts.captions_name_goals and (facts.success_rate or 0) >= _OFTEN_SOLVED
+    """A grid that random play seldom solves is barred by walls, which no map shows, and `novelty` serves it well."""
+    can_be_grounded = facts.task.has_image and facts.task.reads_goal and facts.captions_name_goals
+    return can_be_grounded and (_is_often_solved(facts) or not _is_like_a_grid(facts))
 
 
 def _episodes(facts: Survey) -> Choice | None:
@@ -82,9 +86,8 @@ def _episodes(facts: Survey) -> Choice | None:
 def _inputs(facts: Survey) -> Choice:
     task = facts.task
     if _is_about_the_goal(facts):
-        reason = f"the goal varies, captions use its words, and random play succeeds in {facts.success_rate:.0%}"
         settings = {"policy.goal": "grounded", "policy.encoder": "none"}
-        return Choice("inputs", "maps of the goal's words", f"{reason} of episodes", settings)
+        return Choice("inputs", "maps of the goal's words", "the goal varies, and captions use its words", settings)
     seen = [f"{task.height}x{task.width} pixels"] * task.has_image + ["the goal"] * task.reads_goal
     seen += [f"{sum(task.vectors.values())} numbers"] * bool(task.vectors)
     reason = "the rest may leak hidden state; env.inputs adds it" if task.left_out else "that is all the env gives"
@@ -115,14 +118,18 @@ def _bonus(facts: Survey) -> Choice:
     if has_a_measure and facts.only_costs:
         reason = "random play met only costs, so there may be a goal that it never found"
         return Choice("bonus", "novelty", reason, {"exploration.method": "novelty"})
-    if _is_about_the_goal(facts) or not _rewards_are_rare(facts):
+    if not _rewards_are_rare(facts):
         return Choice("bonus", "none", found, {})
+    if _is_about_the_goal(facts):
+        if _is_often_solved(facts):
+            return Choice("bonus", "none", f"random play succeeds in {facts.success_rate:.0%} of episodes", {})
+        return Choice("bonus", "goal_novelty", found, {"exploration.method": "goal_novelty"})
     if has_a_measure:
         return Choice("bonus", "novelty", found, {"exploration.method": "novelty"})
     if facts.signals:
         return Choice("bonus", "none", f"{found}, and novelty is unproven where most frames are new", {})
-    settings = {"exploration.method": "novelty", "exploration.image_encoder": f"student:{ENCODER}"}
-    return Choice("bonus", f"novelty on a student of {ENCODER}", f"{found}, and most frames are new", settings)
+    settings = {"exploration.method": "travel_novelty", "exploration.image_encoder": f"student:{ENCODER}"}
+    return Choice("bonus", f"travel_novelty on a student of {ENCODER}", f"{found}, and most frames are new", settings)
 
 
 def _learning(facts: Survey) -> Choice:

@@ -30,13 +30,15 @@ def chosen(facts, cpus=2, own=None):
     [
         (GRID, "words", "bag", "novelty", None),
         (replace(GRID, signals=500), "words", "gru", "none", None),
-        (replace(GRID, new_share=0.5), "words", "gru", "novelty", "student:clip-vit-b-32"),
+        (replace(GRID, new_share=0.5), "words", "gru", "travel_novelty", "student:clip-vit-b-32"),
         (replace(GRID, new_share=0.5, signals=10), "words", "gru", "none", None),
         (replace(GRID, task=NUMBERS, new_share=1.0), "words", "gru", "novelty", None),
         (replace(GRID, task=NUMBERS, signals=500), "words", "gru", "none", None),
         (replace(GRID, task=NUMBERS, signals=8000, only_costs=True), "words", "gru", "novelty", None),
         (GOALS, "grounded", "none", "none", None),
         (replace(GOALS, success_rate=0.0), "words", "bag", "novelty", None),
+        (replace(GOALS, success_rate=0.0, new_share=0.5), "grounded", "none", "goal_novelty", None),
+        (replace(GOALS, success_rate=None, new_share=0.5, signals=500), "grounded", "none", "none", None),
         (replace(GOALS, captions_name_goals=False), "words", "bag", "novelty", None),
     ],
 )

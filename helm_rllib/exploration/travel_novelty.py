@@ -1,6 +1,6 @@
 """`travel_novelty`: in 3D, turning on the spot shows as many new views as walking does. This pays for the walk."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -78,7 +78,7 @@ class _TravelWeighting(AutoWeighting):
 
 
 class TravelNovelty(Bonus):
-    Settings: Any = TravelNoveltySettings
+    Settings: ClassVar[Any] = TravelNoveltySettings
     auto_weighting = _TravelWeighting
 
     def __init__(self, settings: TravelNoveltySettings, task: TaskSpec) -> None:

@@ -63,6 +63,13 @@ def test_a_row_is_scored_by_its_tables_metric(tmp_path):
     assert page.cells(rows.Row("t", "r", "explore", {}, [], 1, "coverage"), tmp_path)[1:3] == ["one seed", "61.5"]
 
 
+@pytest.mark.parametrize(("threshold", "steps"), [(0.9, "never"), (0.6, "1")])
+def test_a_rows_steps_are_those_to_its_tables_threshold(tmp_path, threshold, steps):
+    run = RunFolder(make_run(tmp_path / "t/r-0", 0.7))
+    run.keep_evaluation({"env_steps": 1000, "episodes": 20, "task_return": 0, "success_rate": 0.7})
+    assert page.cells(rows.Row("t", "r", "explore", {}, [], 1, threshold=threshold), tmp_path)[3] == steps
+
+
 def test_the_best_choice_on_the_tuning_seed_is_trained_on_the_others(tmp_path):
     started = {}
 

@@ -15,11 +15,8 @@ from helm_rllib.analysis.statistics import iqm
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/results.md"
 TRIED = {tried.TABLE: tried.table, outside.TABLE: outside.table}  # the tables whose settings `try` chose
-_SCORING = Scoring("success_rate", is_evaluated=True, threshold=0.9)
 _BLOCK = re.compile(r"(<!-- results/([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _NOT_RUN = "not run"
-_HEADER = ["Row", "IQM, % (95% interval)", "Each seed, %", "Thousand steps to 90%", "Choices, and their % in tuning"]
-_COVERAGE_HEADER = ["Row", "IQM, bins (95% interval)", "Each seed, bins"]
 
 
 def _kept(results: Path, names: list[str]) -> list[Run | None]:
@@ -30,17 +27,17 @@ def _kept(results: Path, names: list[str]) -> list[Run | None]:
     return runs
 
 
-def _percent(run: Run) -> float:
-    return 100 * (_SCORING.score(run) or 0)
+def _scoring(row: Row) -> Scoring:
+    return Scoring("success_rate", is_evaluated=True, threshold=row.threshold)
 
 
 def _score(row: Row, run: Run) -> float:
     assert run.evaluation
-    return _percent(run) if row.metric == _SCORING.metric else float(run.evaluation[row.metric])
+    return 100 * (_scoring(row).score(run) or 0) if row.metric == "success_rate" else float(run.evaluation[row.metric])
 
 
-def _steps(run: Run) -> str:
-    return "never" if (steps := _SCORING.steps_to_threshold(run)) is None else f"{steps / 1000:.0f}"
+def _steps(row: Row, run: Run) -> str:
+    return "never" if (steps := _scoring(row).steps_to_threshold(run)) is None else f"{steps / 1000:.0f}"
 
 
 def _tuning(row: Row, results: Path) -> str:
@@ -51,7 +48,7 @@ def _tuning(row: Row, results: Path) -> str:
     keys, parts = " and ".join(f"`{key.split('.')[-1]}`" for key in row.choices[0]), []
     for choice, run in zip(row.choices, filter(None, tries), strict=True):
         values = " and ".join(value if isinstance(value, str) else f"{value:g}" for value in choice.values())
-        parts.append(f"{f'**{values}**' if choice == best else values} ({_percent(run):g})")
+        parts.append(f"{f'**{values}**' if choice == best else values} ({_score(row, run):g})")
     return f"{keys} {', '.join(parts)}"
 
 
@@ -65,8 +62,15 @@ def cells(row: Row, results: Path) -> list[str]:
         value, low, high = iqm([np.array([_score(row, run) for run in filter(None, runs)])])
         summary = f"**{value:.1f}** ({low:.1f} to {high:.1f})"
     scores = ", ".join(f"{_score(row, run):g}" if run else "-" for run in runs) if any(runs) else ""
-    steps = ", ".join(_steps(run) if run else "-" for run in runs) if any(runs) else ""
+    steps = ", ".join(_steps(row, run) if run else "-" for run in runs) if any(runs) else ""
     return [f"`{row.name}`", summary, scores, steps, _tuning(row, results)]
+
+
+def _header(rows: list[Row]) -> list[str]:
+    if rows[0].metric == "coverage":
+        return ["Row", "IQM, bins (95% interval)", "Each seed, bins"]
+    tuning = ["Choices, and their % in tuning"] if any(row.choices for row in rows) else []
+    return ["Row", "IQM, % (95% interval)", "Each seed, %", f"Thousand steps to {rows[0].threshold:.0%}", *tuning]
 
 
 def page() -> str:
@@ -76,8 +80,7 @@ def page() -> str:
         if block[2] in TRIED:
             return block[1] + TRIED[block[2]](ROOT / "results") + block[3]
         rows = every[block[2]]
-        header = _HEADER if any(row.choices for row in rows) else _HEADER[:-1]
-        header = _COVERAGE_HEADER if rows[0].metric == "coverage" else header
+        header = _header(rows)
         every_line = [cells(row, ROOT / "results")[: len(header)] for row in rows]
         lines = [line for line in every_line if line[1] != _NOT_RUN]
         missing = [line[0] for line in every_line if line[1] == _NOT_RUN]

@@ -27,6 +27,7 @@ class Row:
     seeds: int
     metric: str = "success_rate"
     episodes: int = EPISODES  # of an evaluation
+    threshold: float = 0.9  # the training success whose steps are reported
 
     def experiment(self, choice: dict[str, Any], seed: int) -> Experiment:
         return load_experiment(self.base, self.settings | choice | {"seed": seed, "resources.pool.replicas": 0})

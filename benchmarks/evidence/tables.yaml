@@ -141,10 +141,37 @@ goals:
     lift-words:
       base: explore
       set: {<<: &words {exploration.method: none, algorithm.final_learning_rate: 0}, env.id: helm_rllib/PlayroomLift-v0, env_steps: 160k}
-    put-goal_novelty: {base: playroom-put}
-    put-no-bonus: {base: playroom-put, set: {exploration.method: none}}
     babyai-grounded: {set: {env.id: BabyAI-GoToLocal-v0, env_steps: 100k, policy: {goal: grounded, grounding_steps: 16k}}}
     babyai-words: {base: explore, set: {<<: *words, env.id: BabyAI-GoToLocal-v0}}
+
+put:
+  base: playroom-put
+  score: {threshold: 0.6}
+  rows:
+    goal_novelty: {}
+    no-bonus: {set: {exploration.method: none}}
+    vis_ngu: {set: {exploration: {method: vis_ngu, weighting: auto, encoder: patch_cnn}}}
+    lang_ngu:
+      set: {exploration: {method: lang_ngu, weighting: auto, stride: 1, text_encoder: clip-vit-b-32}, precision.encoder: auto}
+    lse_ngu:
+      set:
+        exploration: {method: lse_ngu, weighting: auto, stride: 1, image_encoder: "student:clip-vit-b-32", image_size: null}
+        precision.encoder: auto
+
+miniworld:
+  base: explore
+  set: {env_steps: 200k, exploration.method: none, algorithm.final_learning_rate: 0}
+  rows:
+    four-rooms-helm_v2:
+      set:
+        env.id: &four_rooms MiniWorld-FourRooms-v0
+        memory: &helm {method: helm_v2, image_encoder: "student:clip-vit-b-32", language_model: distilbert/distilgpt2, length: 16}
+        precision: &lowered {encoder: auto, language_model: auto}
+    four-rooms-gru: {set: {env.id: *four_rooms, memory.method: gru}}
+    four-rooms-none: {set: {env.id: *four_rooms}}
+    t-maze-helm_v2: {set: {env.id: &t_maze MiniWorld-TMaze-v0, memory: *helm, precision: *lowered}}
+    t-maze-gru: {set: {env.id: *t_maze, memory.method: gru}}
+    t-maze-none: {set: {env.id: *t_maze}}
 
 lossy:
   base: quickstart
@@ -171,3 +198,17 @@ city:
     vis_ngu: {set: {algorithm: *explore, exploration: {method: vis_ngu, weighting: auto, encoder: patch_cnn}}}
     ground_truth_ngu:
       set: {algorithm: *explore, exploration: {method: ground_truth_ngu, weighting: auto, stride: 8, bin_size: 2.4375}}
+    lse_ngu-teacher:
+      seeds: 1
+      set: {algorithm: *explore, exploration: {method: lse_ngu, weighting: auto, image_encoder: clip-vit-b-32}, precision.encoder: int8}
+    r2d2:
+      base: r2d2-doorkey
+      seeds: 1
+      set:
+        env_steps: 300k
+        env.id: helm_rllib/CitySmall-v1
+        algorithm: {gamma: 0.97, batch_size: 32, replay_ratio: 2, replay_steps: 100k, epsilon: 0.4, epsilon_spread: 7}
+        policy.encoder: patch_cnn
+        exploration.method: travel_novelty
+        precision: {encoder: auto, policy: auto}
+    full-city: {seeds: 1, set: {env.id: helm_rllib/City-v1, env_steps: 360k}}  # one episode for each env

@@ -3,9 +3,10 @@ import json
 import shutil
 
 import pytest
+import torch
 
 from benchmarks import crafter_score
-from benchmarks.evidence import default_sweep, kept, page, rows
+from benchmarks.evidence import clip_captions, default_sweep, kept, page, rows
 from helm_rllib import load_experiment
 from helm_rllib.storage.run_folder import RunFolder
 from tests.analysis.made_up_runs import make_run
@@ -15,6 +16,7 @@ from tests.helpers import ROOT
 def test_every_row_loads_and_every_kept_run_is_of_its_row_and_of_its_best_choice():
     results = ROOT / "results"
     expected = {results / default_sweep.TABLE / name: each for name, each in default_sweep.trials().items()}
+    expected[results / clip_captions.NAME] = clip_captions.experiment()
     for row in itertools.chain(*rows.tables().values()):
         tries = [results / name for name in row.tuning_names]
         expected |= {
@@ -112,3 +114,10 @@ def test_crafters_score_is_of_the_rates_in_all_episodes_within_the_budget(tmp_pa
     monkeypatch.setattr(crafter_score, "BUDGET", 900)
     assert crafter_score.rates(run) == {"wood": 75, "iron": 25}
     assert crafter_score.score({"wood": 99, "iron": 0}) == pytest.approx(9)
+
+
+def test_clip_names_a_kind_where_it_stands_out_whatever_the_frames_and_the_prompts_levels():
+    shown = torch.zeros(40, 4, dtype=torch.bool)
+    shown[[3, 11, 20, 39], [0, 1, 2, 3]] = True
+    cosines = 0.05 * shown + torch.linspace(0, 0.3, 40)[:, None] + torch.tensor([0.2, 0, 0.1, 0.3])
+    assert torch.equal(clip_captions.named(cosines), shown)

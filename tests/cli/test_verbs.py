@@ -81,6 +81,8 @@ def test_train_prints_plain_lines_and_the_next_command(cli, models, local_ray, t
 def test_the_status_line():
     rows = deque({"env_steps": 1000 * n, "seconds": 2.0 * n, "success_rate": 0.5, "task_return": None} for n in (1, 2))
     assert status_line(rows, 32_000) == "2,000/32,000 steps  success 50%  return -  500 steps/s  0:01:00 left"
+    rows.popleft()
+    assert status_line(rows, 32_000) == "2,000/32,000 steps  success 50%  return -"
 
 
 @pytest.mark.parametrize(

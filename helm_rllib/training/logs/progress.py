@@ -38,9 +38,10 @@ def progress_text(row: Row, total: int) -> str:
 
 
 def status_line(rows: deque[Row], total: int) -> str:
-    """Steps, speed, success and time left; the speed is over the given rows."""
-    last = rows[-1]
-    first = rows[0] if len(rows) > 1 else {"env_steps": 0, "seconds": 0.0}
+    """Steps, speed, success and time left; the speed is between the given rows, so start-up does not count."""
+    first, last = rows[0], rows[-1]
+    if len(rows) == 1:
+        return progress_text(last, total)
     speed = (last["env_steps"] - first["env_steps"]) / max(1e-3, last["seconds"] - first["seconds"])
     left = timedelta(seconds=round(max(0, total - last["env_steps"]) / speed))
     return f"{progress_text(last, total)}  {speed:,.0f} steps/s  {left} left"

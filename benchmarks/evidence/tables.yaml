@@ -158,6 +158,13 @@ put:
         exploration: {method: lse_ngu, weighting: auto, stride: 1, image_encoder: "student:clip-vit-b-32", image_size: null}
         precision.encoder: auto
 
+find:
+  base: playroom-find
+  score: {threshold: 0.6}
+  rows:
+    search_novelty: {}
+    no-bonus: {set: {exploration.method: none}}
+
 miniworld:
   base: explore
   set: {env_steps: 200k, exploration.method: none, algorithm.final_learning_rate: 0}

@@ -189,6 +189,11 @@ class GoalNoveltySettings(BonusSettings):
     weighting: Weighting = "auto"
 
 
+class SearchNoveltySettings(GoalNoveltySettings):
+    implementation = "helm_rllib.exploration.search_novelty:SearchNovelty"
+    reads = "position"
+
+
 class RivalSettings(WithNetworks, BonusSettings):
     weighting: Weighting = "auto"
     encoder: NetworkName = "small_cnn"
@@ -227,6 +232,7 @@ METHODS: dict[str, type[Variant]] = {
     "novelty": NoveltySettings,
     "travel_novelty": TravelNoveltySettings,
     "goal_novelty": GoalNoveltySettings,
+    "search_novelty": SearchNoveltySettings,
     "vis_ngu": VisualNGUSettings,
     "lang_ngu": CaptionNGUSettings,
     "lse_ngu": ImageNGUSettings,

@@ -23,7 +23,10 @@ def require_fit(experiment: Experiment, task: Task) -> None:
     if experiment.is_grounded:
         _require_groundable(experiment, task)
     elif isinstance(experiment.exploration, GoalNoveltySettings):
-        raise UserError("goal_novelty must know where the goal's words are in a frame; set policy.goal to grounded")
+        raise UserError(
+            f"{experiment.exploration.method} must know where the goal's words are in a frame; "
+            "set policy.goal to grounded"
+        )
     if experiment.has_auto_weighting:
         _warn_of_an_unused_scale(experiment)
     if task.has_image:

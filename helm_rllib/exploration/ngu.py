@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from helm_rllib.config.exploration import NGUSettings, PositionNGUSettings, VisualNGUSettings
-from helm_rllib.errors import UserError
 from helm_rllib.exploration.base import Arrays, Bonus, EarlierRun, Nearest, Scorer, Step, Total, Trained, frame_encoder
 from helm_rllib.exploration.episodic_memory import EpisodicMemory, OneHotMemory
 from helm_rllib.exploration.inverse_dynamics import InverseDynamics
 from helm_rllib.exploration.normalisers import WithinBatches
+from helm_rllib.exploration.positions import OneSize, bin_of
 from helm_rllib.exploration.rnd import VisualDistillation
 from helm_rllib.exploration.transitions import Transitions, in_parts
 from helm_rllib.networks.moments import sums_of
@@ -40,10 +40,6 @@ def episodic_bonus(distances: np.ndarray, mean_distance: float, kernel: Kernel) 
     similarities = kernel.epsilon / (np.maximum(relative - kernel.cluster_distance, 0) + kernel.epsilon)
     similarity = float(similarities.sum()) ** 0.5 + kernel.pseudo_count
     return 0.0 if similarity > kernel.max_similarity else 1 / similarity
-
-
-def bin_of(position: np.ndarray, bin_size: float) -> np.ndarray:
-    return np.floor(position / bin_size).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -182,14 +178,11 @@ class PositionNGU(NGU):
     def __init__(self, settings: PositionNGUSettings, task: TaskSpec) -> None:
         super().__init__(settings, task)
         self.is_one_hot = settings.representation == "discrete"
-        self._sizes: set[int] = set()
+        self._checked = OneSize()
 
     def embed(self, step: Step) -> Sequence[np.ndarray]:
-        self._sizes.update(map(len, step.info))
-        if len(self._sizes) > 1:
-            sizes = " and ".join(map(str, sorted(self._sizes)))
-            raise UserError(f'info["position"] has had {sizes} numbers; it must have as many at every step')
-        return [bin_of(position, self.settings.bin_size) for position in step.info] if self.is_one_hot else step.info
+        positions = self._checked(step.info)
+        return [bin_of(position, self.settings.bin_size) for position in positions] if self.is_one_hot else positions
 
 
 class ControllableNGU(NGU):

@@ -115,8 +115,12 @@ class AutoWeighting(nn.Module):
             return Weighted(balanced, 0.0, unit, barrier, 0.0)
         horizon = 1 / max(1 - self._experiment.algorithm.gamma, 1 / _LONGEST_HORIZON)
         value = float(self.step_bonus) * horizon
-        worth = EPISODE_SHARE * fade * prize
+        worth = fade * self._worth(prize, unit, float(self.episode_bonus) / value)
         return Weighted(balanced / value, worth / unit * value / float(self.episode_bonus), unit, barrier, worth)
+
+    def _worth(self, prize: float, unit: float, horizons: float) -> float:
+        """Of an average episode's bonus before the fade. That bonus is `horizons` times a state's value."""
+        return EPISODE_SHARE * prize
 
     def _follow_the_bonus(self, balanced: np.ndarray, ledger: Ledger, learners: Learners) -> None:
         self.step_bonus.lerp_(self._mean(np.abs(balanced), learners), 1 - _DECAY if self.step_bonus else 1.0)

@@ -43,20 +43,23 @@ class FirstVisits:
     """Which frames are new in their episode. A very long one forgets its earliest."""
 
     def __init__(self, envs: int) -> None:
-        self._seen: list[OrderedDict[bytes, None]] = [OrderedDict() for _ in range(envs)]
+        self._seen: list[OrderedDict[bytes, int]] = [OrderedDict() for _ in range(envs)]
 
     def step(self, keys: Sequence[bytes | None], ages: np.ndarray) -> np.ndarray:
         """bool [B]. An age of 0 begins an episode, and a key of None is passed over."""
-        is_new = np.zeros(len(keys), bool)
+        return np.equal(self.counts(keys, ages), 1)
+
+    def counts(self, keys: Sequence[bytes | None], ages: np.ndarray) -> np.ndarray:
+        """In place of `step`: how often each key has now come in its episode, or 0 for None."""
+        counts = np.zeros(len(keys), int)
         for row, (seen, key, age) in enumerate(zip(self._seen, keys, ages.tolist(), strict=True)):
             if age == 0:
                 seen.clear()
-            if key is not None and key not in seen:
-                is_new[row] = True
-                seen[key] = None
+            if key is not None:
+                counts[row] = seen[key] = seen.get(key, 0) + 1
                 if len(seen) > _MAX_REMEMBERED:
                     seen.popitem(last=False)
-        return is_new
+        return counts
 
     def of_frames(self, frames: Tensor, ages: np.ndarray, due: Sequence[int] | None = None) -> np.ndarray:
         """With `due`, only those rows are looked at."""

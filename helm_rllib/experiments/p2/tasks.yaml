@@ -87,7 +87,11 @@ tasks:
     tuned: one-room
     summary: PPO with grounded goals and `goal_novelty` on PlayroomPut on a laptop
   playroom-find:
-    {group: small-playroom, env: PlayroomFind-v0, tuned: house, summary: PPO on PlayroomFind on a laptop; untuned}
+    group: small-playroom
+    env: PlayroomFind-v0
+    grounded: {env_steps: 400k, algorithm: {epochs: 2}, policy: {encoder: patch_cnn}, exploration: {method: search_novelty}}
+    tuned: house
+    summary: PPO with grounded goals and `search_novelty` on PlayroomFind on a laptop
   city-small:
     group: small-city
     env: CitySmall-v1

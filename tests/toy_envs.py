@@ -179,3 +179,15 @@ class Glance(Point):
         image = observation["image"].copy()
         image[0, 0, 0] += 1
         return observation | {"image": image}, *rest
+
+
+class Leap(Glance):
+    """Its one step crosses the origin, and so ends in another bin of any size."""
+
+    def reset(self, **arguments):
+        observation, info = super().reset(**arguments)
+        return observation, info | {"position": [1.0]}
+
+    def step(self, action):
+        *rest, info = super().step(action)
+        return *rest, info | {"position": [-1.0]}

@@ -19,9 +19,9 @@ def episode(env, rewards, evidence="goal", age=0):
 
 
 class Weigher:
-    def __init__(self, **settings):
+    def __init__(self, kind=AutoWeighting, **settings):
         experiment = helm_rllib.load_experiment("explore", {"algorithm.gamma": 0.9, "env_steps": 1000, **settings})
-        self.weighting, self.ledger = AutoWeighting(experiment, TWO), Ledger(0.9)
+        self.weighting, self.ledger = kind(experiment, TWO), Ledger(0.9)
 
     def __call__(self, *stretches, bonus=1.0, env_steps=0):
         steps = sum(len(stretch.rewards) for stretch in stretches)

@@ -109,6 +109,7 @@ def test_the_vocabulary_and_the_scores_by_hand(monkeypatch):
         ({"env": CUE}, "needs a goal that varies and text as info"),
         ({"env__kwargs": {"caption": None}}, r'needs text as info\["caption"\].*set policy.goal to words'),
         ({"env__kwargs": {"caption": "Squares."}}, "no word tells the captions of 100 random steps apart"),
+        ({"exploration__method": "search_novelty"}, r'info\["position"\]'),
         ({"policy__grounding_steps": 256}, "must be below 256"),
         ({"algorithm": "r2d2", "algorithm__learning_starts": 200}, "learning_starts below 156"),
         ({"exploration__method": "vis_ngu", "exploration__decay_steps": 100}, "decay_steps above 100"),
@@ -138,8 +139,8 @@ def test_the_walk_keeps_its_length_when_the_budget_is_raised():
         ("playroom-lift", {"policy.goal": "words"}, "words", "small_cnn"),
         ("playroom-lift", {"env.id": CUE}, "words", "small_cnn"),
         ("playroom-put", {}, "grounded", "none"),
-        ("playroom-find", {}, "words", "small_cnn"),
-        ("playroom-find", {"policy.goal": "grounded"}, "grounded", "none"),
+        ("playroom-find", {}, "grounded", "patch_cnn"),
+        ("playroom-find", {"policy.goal": "words"}, "words", "small_cnn"),
     ],
 )
 def test_a_packaged_task_is_grounded_only_where_that_is_known_to_work_or_asked_for(name, changes, goal, encoder):
@@ -171,6 +172,14 @@ def test_goal_novelty_sees_the_same_maps_in_training_and_in_the_inspector(models
     run = helm_rllib.train(experiment, tmp_path / "run")
     assert rows_of(run)[-1]["bonus_per_step"] == pytest.approx(1.21, abs=0.05)
     assert content_of(TrainedRun(run), 0, 100, None)["novelty"]["bonus"] == pytest.approx({1: 1.21}, abs=0.05)
+
+
+def test_search_novelty_pays_the_same_in_training_and_in_the_inspector(models, local_ray, tmp_path):
+    changes = {"exploration__method": "search_novelty", "exploration__bonus_scale": 1}
+    experiment = grounded(models, env_steps=1000, policy__grounding_steps=600, env="tests.toy_envs:Leap", **changes)
+    run = helm_rllib.train(experiment, tmp_path / "run")
+    assert rows_of(run)[-1]["bonus_per_step"] == pytest.approx(1.2, abs=0.02)
+    assert content_of(TrainedRun(run), 0, 100, None)["novelty"]["bonus"] == pytest.approx({1: 1.2}, abs=0.02)
 
 
 def test_early_stopping_waits_for_training():

@@ -76,6 +76,22 @@ class Walk(gym.Env):
         }
 
 
+class Errand(Walk):
+    """`Walk` with a goal, and with positions on both sides of the origin."""
+
+    observation_space = spaces.Dict({"image": Walk.observation_space, "goal": spaces.Text(40)})
+    goal = ""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.goal = f"Find a {self.np_random.choice(['box', 'key'])}"
+        return self.show()
+
+    def show(self):
+        frame, info = super().show()
+        return {"image": frame, "goal": self.goal}, info | {"position": (info["position"][0] - 2.5,)}
+
+
 class Lock(gym.Env):
     """Seven right actions in a row pay 1, and a wrong one leads back to the start. Chance opens one in 2,000."""
 

@@ -12,7 +12,11 @@ def experiment_for(models, ld_run, algorithm, memory, exploration, **changes):
     sizes |= {"algorithm__learning_starts": 10, "algorithm__batch_size": 4} if algorithm == "r2d2" else {}
     sizes |= {"exploration__stride": 2} if exploration.endswith("ngu") else {}
     sizes |= {"exploration__source_run": str(ld_run), "exploration__source_steps": 64} if exploration == "s_ld" else {}
-    return tiny(models, memory, exploration, WALK, algorithm, **sizes | changes)
+    needs_maps = exploration in ("goal_novelty", "search_novelty")
+    sizes |= {"policy__goal": "grounded", "policy__grounding_steps": 64} if needs_maps else {}
+    return tiny(
+        models, memory, exploration, "tests.toy_envs:Errand" if needs_maps else WALK, algorithm, **sizes | changes
+    )
 
 
 def parts_without_gradient(checkpoint):

@@ -115,8 +115,7 @@ def trainer_for(local_ray):
         def build(experiment, start=None, pool=None):
             context = RunContext(agent_spec_of(experiment), pool, new_run_name())
             stack.callback(context.backend().close, context.name)
-            return stack.enter_context(
-                contextlib.closing(Trainer(context.described().calibrated().with_earlier_run(print), start))
-            )
+            ready = context.described().calibrated().grounded(print)[0].with_earlier_run(print)
+            return stack.enter_context(contextlib.closing(Trainer(ready, start)))
 
         yield build

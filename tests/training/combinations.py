@@ -13,7 +13,8 @@ def experiment_for(models, ld_run, algorithm, memory, exploration, **changes):
     sizes |= {"exploration__stride": 2} if exploration.endswith("ngu") else {}
     sizes |= {"exploration__source_run": str(ld_run), "exploration__source_steps": 64} if exploration == "s_ld" else {}
     needs_maps = exploration in ("goal_novelty", "search_novelty")
-    sizes |= {"policy__goal": "grounded", "policy__grounding_steps": 64} if needs_maps else {}
+    # The walk counts in the budget, at half of which the bonus has faded.
+    sizes |= {"policy__goal": "grounded", "policy__grounding_steps": 64, "env_steps": 1000} if needs_maps else {}
     return tiny(
         models, memory, exploration, "tests.toy_envs:Errand" if needs_maps else WALK, algorithm, **sizes | changes
     )

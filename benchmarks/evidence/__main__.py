@@ -4,14 +4,11 @@ import argparse
 import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from benchmarks.evidence.kept import COMMAND, kept_run
+from benchmarks.evidence.kept import COMMAND, RESULTS, WORK, kept_run
 from benchmarks.evidence.rows import tables
 from helm_rllib.config.schema import Experiment
 from helm_rllib.storage.run_folder import RunFolder
-
-RESULTS, WORK = Path("results"), Path("runs/evidence")
 
 
 def main() -> None:

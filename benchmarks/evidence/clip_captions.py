@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 import helm_rllib
-from benchmarks.evidence.kept import evaluated_and_kept
+from benchmarks.evidence.kept import RESULTS, WORK, evaluated_and_kept
 from helm_rllib.agent import grounding
 from helm_rllib.config.schema import Experiment
 from helm_rllib.envs.goals import plain_words
@@ -47,15 +47,14 @@ def _cosines(frames: list[Tensor]) -> Tensor:
     return nn.functional.normalize(images, dim=1) @ nn.functional.normalize(texts, dim=1).T
 
 
-def main(work: Path = Path("runs/evidence"), results: Path = Path("results")) -> None:
-    walked, scores = grounding._walked, dict[str, float]()
+def main(work: Path = WORK, results: Path = RESULTS) -> None:
+    walked, scores = grounding._walked, dict[str, float | None]()
 
     def judged_by_clip(*arguments: Any) -> Any:
         walk = walked(*arguments)
         guesses = named(_cosines(walk.frames))
         truth = torch.tensor([[plain_words(kind) <= caption for kind in KINDS] for caption in walk.captions])
-        f1 = 2 * (guesses & truth).sum(dim=0) / (guesses.sum(dim=0) + truth.sum(dim=0))
-        scores.update(zip(KINDS, (round(each, 3) for each in f1.tolist()), strict=True))
+        scores.update(zip(KINDS, grounding.f1_of(guesses, truth), strict=True))
         captions = (" ".join(kind for kind, is_in in zip(KINDS, row, strict=True) if is_in) for row in guesses.tolist())
         return replace(walk, captions=list(map(plain_words, captions)))
 

@@ -14,6 +14,7 @@ from helm_rllib.config.schema import Experiment
 from helm_rllib.storage.run_folder import RunFolder
 
 COMMAND = [sys.executable, "-m", "helm_rllib"]
+RESULTS, WORK = Path("results"), Path("runs/evidence")
 EPISODES = 200
 _COLUMNS = {
     "env_steps",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import crafter_score
 from benchmarks.evidence import tried
+from benchmarks.evidence.kept import RESULTS, WORK
 from benchmarks.evidence.markdown import markdown_table
 from helm_rllib.storage.run_folder import RunFolder
 
@@ -64,7 +65,7 @@ def table(results: Path) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.evidence.outside", description=__doc__)
     for name, seed in tried.asked_for(parser, list(ROWS)):
-        keep(name, seed, Path("runs/evidence", TABLE), Path("results"))
+        keep(name, seed, WORK / TABLE, RESULTS)
 
 
 if __name__ == "__main__":

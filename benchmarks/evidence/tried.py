@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from benchmarks.evidence.kept import EPISODES, trained_and_kept
+from benchmarks.evidence.kept import EPISODES, RESULTS, WORK, trained_and_kept
 from benchmarks.evidence.markdown import markdown_table
 from helm_rllib.envs.outcomes import summarise
 from helm_rllib.envs.survey import random_outcomes
@@ -94,7 +94,7 @@ def asked_for(parser: argparse.ArgumentParser, names: list[str]) -> list[tuple[s
 
 def main() -> None:
     runs = asked_for(argparse.ArgumentParser("python -m benchmarks.evidence.tried", description=__doc__), list(ENVS))
-    work, results = Path("runs/evidence", TABLE).resolve(), Path("results").resolve()
+    work, results = (WORK / TABLE).resolve(), RESULTS.resolve()
     work.mkdir(parents=True, exist_ok=True)
     write_the_tutorials_env(work)
     os.chdir(work)  # an env's module is looked for in the current folder

@@ -88,8 +88,12 @@ def context_words(labels: Tensor, asked: list[bool]) -> list[int]:
 
 
 def f1_scores(grounder: Grounder, frames: Tensor, labels: Tensor) -> list[float | None]:
-    """None for a word that none of these captions has."""
     guesses = torch.cat([grounder.presence(part) > 0 for part in frames.split(64)]) if len(frames) else labels
+    return f1_of(guesses, labels)
+
+
+def f1_of(guesses: Tensor, labels: Tensor) -> list[float | None]:
+    """For each word, from bool [frames, words]. None for a word that none of these captions has."""
     scores = 2 * (guesses & labels).sum(dim=0) / (guesses.sum(dim=0) + labels.sum(dim=0))
     return [round(float(score), 3) if is_there else None for score, is_there in zip(scores, labels.any(0), strict=True)]
 

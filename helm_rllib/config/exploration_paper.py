@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from helm_rllib.config.overrides import apply_overrides, flatten
+from helm_rllib.config.overrides import apply_overrides
 from helm_rllib.config.variants import variant_of
 from helm_rllib.config.yaml_reader import read_file, read_text
 
@@ -32,7 +32,7 @@ def exploration_paper_experiment(name: str, overrides: Mapping[str, Any]) -> dic
     by_method = settings["methods"].get(task["group"], {})
     usual_goal = "grounded" if "grounded" in task and "env.id" not in overrides else "words"
     if task["group"] == "small-playroom" and str(overrides.get("policy.goal", usual_goal)).lower() == "grounded":
-        group = apply_overrides(group | settings["grounded"], flatten(task.get("grounded", {})))
+        group = apply_overrides(group | settings["grounded"], task.get("grounded", {}))
     try:
         method, kind = variant_of("exploration", {"method": overrides["exploration.method"]})
     except (KeyError, ValueError):  # validation reports a wrong name

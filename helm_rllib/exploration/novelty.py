@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from helm_rllib.config.exploration import NoveltySettings
 from helm_rllib.exploration.base import Bonus, Nearest, Scorer, Step, Total
 from helm_rllib.exploration.patches import PatchNovelty
+from helm_rllib.exploration.pooling import pooled
 from helm_rllib.exploration.transitions import Transitions
 from helm_rllib.networks.distinct import FirstVisits
 from helm_rllib.specs import TaskSpec
@@ -55,13 +56,9 @@ class Ceiling(nn.Module):
         self.level = nn.Buffer(torch.zeros((), dtype=torch.float64))  # 0 until there has been a distance
 
     def forward(self, distances: Tensor, total: Total | None) -> Tensor:
-        """float64 [N]. The batch enters the level first. Each learner's quantile counts by its number of distances."""
-        if total:
-            new = distances[distances > 0]
-            own = float(new.quantile(WHOLLY_NEW)) if len(new) else 0.0
-            weighted, count = total(torch.tensor([own * len(new), len(new)], dtype=torch.float64))
-            if count:
-                self.level.lerp_((weighted / count).to(self.level), 1 - _DECAY if self.level else 1.0)
+        """float64 [N]. The batch enters the level first."""
+        if total and (level := pooled(lambda new: new.quantile(WHOLLY_NEW), distances, total)):
+            self.level.lerp_(self.level.new_tensor(level), 1 - _DECAY if self.level else 1.0)
         return distances.clamp(max=self.level) if self.level else distances
 
 

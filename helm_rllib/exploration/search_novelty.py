@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from helm_rllib.config.exploration import SearchNoveltySettings
 from helm_rllib.exploration.base import Bonus, Scorer, Step, Total
+from helm_rllib.exploration.pooling import pooled
 from helm_rllib.exploration.positions import OneSize, bin_of
 from helm_rllib.exploration.transitions import Transitions
 from helm_rllib.exploration.weighting import AutoWeighting
@@ -61,10 +62,7 @@ class SearchNovelty(Bonus):
         assert records is not None
         is_scored = (self.place_size > 0).expand(len(records))
         if total and not self.place_size:
-            moves = records[:, 1][records[:, 1] > 0]
-            own = float(moves.median()) if len(moves) else 0.0
-            weighted, count = total(torch.tensor([own * len(moves), len(moves)], dtype=torch.float64))
-            self.place_size.fill_(float(MOVES_PER_PLACE * weighted / count) if count else 0.0)
+            self.place_size.fill_(MOVES_PER_PLACE * pooled(torch.median, records[:, 1], total))
         return records[:, 0], is_scored
 
     def needs_steps(self) -> bool:

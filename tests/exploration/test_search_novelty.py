@@ -61,3 +61,10 @@ def test_a_position_that_changes_its_size_is_refused():
     score(step([0, 0], age=0))
     with pytest.raises(UserError, match="2 and 3 numbers"):
         score(step([0, 0, 0]))
+
+
+@pytest.mark.parametrize(("moves", "size"), [([0, 2], 3 * (2 + 3 * 6) / 4), ([0, 0], 3 * 6)])
+def test_learners_agree_on_a_place_by_their_numbers_of_moves(moves, size):
+    bonus, other = bonus_of("search_novelty"), torch.tensor([3 * 6.0, 3])  # three moves, with a median of 6
+    bonus.score(None, torch.tensor([[0, move] for move in moves], dtype=torch.float64), lambda own: own + other)
+    assert float(bonus.place_size) == pytest.approx(size)

@@ -2,6 +2,7 @@
 
 import math
 
+from helm_rllib.config.exploration import METHODS, GoalNoveltySettings
 from tests.helpers import WALK, tiny
 
 
@@ -12,7 +13,7 @@ def experiment_for(models, ld_run, algorithm, memory, exploration, **changes):
     sizes |= {"algorithm__learning_starts": 10, "algorithm__batch_size": 4} if algorithm == "r2d2" else {}
     sizes |= {"exploration__stride": 2} if exploration.endswith("ngu") else {}
     sizes |= {"exploration__source_run": str(ld_run), "exploration__source_steps": 64} if exploration == "s_ld" else {}
-    needs_maps = exploration in ("goal_novelty", "search_novelty")
+    needs_maps = issubclass(METHODS.get(exploration, object), GoalNoveltySettings)
     # The walk counts in the budget, at half of which the bonus has faded.
     sizes |= {"policy__goal": "grounded", "policy__grounding_steps": 64, "env_steps": 1000} if needs_maps else {}
     return tiny(

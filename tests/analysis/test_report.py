@@ -51,6 +51,16 @@ def test_a_memory_on_pixels_has_no_stand_in_for_an_encoder():
     assert group["models"] == ["distilbert/distilgpt2 (stand-in)", "facebook/dinov2-small (stand-in)"]
 
 
+def test_training_scores_of_r2d2_are_not_called_a_lower_bound(tmp_path):
+    shutil.copytree(ROOT / "results/city/r2d2-0", tmp_path / "run")
+    evaluated = result_of(tmp_path, metric="coverage")
+    (tmp_path / "run/evaluation.json").unlink()
+    trained = result_of(tmp_path, metric="coverage")
+    high, low = (each["tables"][0]["groups"][0]["iqm"]["value"] for each in (trained, evaluated))
+    assert high > 2 * low
+    assert any("higher or lower" in note for note in trained["notes"])
+
+
 def test_groups_are_named_by_what_tells_them_apart(tmp_path):
     make_run(tmp_path / "a", 0.9, memory__length=8)
     make_run(tmp_path / "b", 0.8, memory__length=32)

@@ -117,7 +117,9 @@ def _source(runs: Sequence[Run], metric: str | None) -> tuple[str, bool, list[st
     if evaluations:
         notes = [f"Only {len(evaluations)} of {len(runs)} runs are evaluated, so all scores come from training."]
     if any(run.experiment and run.experiment.algorithm.name == "r2d2" for run in runs):
-        notes.append("R2D2's training episodes include its random actions, so they understate it.")
+        notes.append(
+            "R2D2 trains with random actions and changing weights, so a checkpoint may score far higher or lower."
+        )
     return "each run's last training episodes", False, notes
 
 

@@ -5,6 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from benchmarks.worlds.coverage import BlindSmallCity, bins
 from benchmarks.worlds.scripted import play
 from benchmarks.worlds.travel import POLICIES, caption_bonuses
 from helm_rllib.envs.city.task import City, SmallCity, SmallNearCity
@@ -87,3 +88,9 @@ def test_in_v1_a_walker_earns_more_caption_novelty_than_a_spinner_or_random_play
     spinner, uniform, walker = caption_bonuses(captions, lambda texts: np.eye(len(texts)))
     assert walker > 2 * spinner and walker > uniform
     assert played[0][-1]["coverage"] == 1 and played[2][-1]["coverage"] > 60
+
+
+@pytest.mark.parametrize("policy", POLICIES[1:])
+def test_a_city_that_is_not_drawn_is_covered_alike(policy):
+    with gym.make("helm_rllib/CitySmall-v1") as env:
+        assert bins(BlindSmallCity(), policy, 0, episodes=1) == bins(env, policy, 0, episodes=1)

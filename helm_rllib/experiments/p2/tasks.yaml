@@ -89,7 +89,7 @@ tasks:
   playroom-find:
     group: small-playroom
     env: PlayroomFind-v0
-    grounded: {env_steps: 400k, algorithm: {epochs: 2}, policy: {encoder: patch_cnn}, exploration: {method: search_novelty}}
+    grounded: {env_steps: 800k, algorithm: {epochs: 2}, policy: {encoder: patch_cnn}, exploration: {method: search_novelty}}
     tuned: house
     summary: PPO with grounded goals and `search_novelty` on PlayroomFind on a laptop
   city-small:

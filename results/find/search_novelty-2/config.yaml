@@ -1,5 +1,5 @@
 seed: 2
-env_steps: 400000
+env_steps: 800000
 env:
   id: helm_rllib/PlayroomFind-v0
   kwargs: {}

@@ -9,6 +9,7 @@ from helm_rllib.envs.survey import SURVEY_STEPS, Survey
 
 ENCODER = "clip-vit-b-32"
 _ENVS = 32
+_CELLS = ("gru", "lstm")
 _RARE_SIGNALS = SURVEY_STEPS // 100
 _FEW_NEW_FRAMES = 1 / 3  # grids show under a quarter, and 3D worlds about half
 _OFTEN_SOLVED = 0.05
@@ -36,11 +37,23 @@ class Choice:
 
 def choose(facts: Survey, cpus: int, own: Mapping[str, Any]) -> list[Choice]:
     """`own` is the user's settings, by dotted key. They are not applied here, but the choices make way for them."""
-    if str(own.get("policy.goal", "grounded")).lower() != "grounded":
+    if _name(own, "policy.goal", "grounded") != "grounded":
         facts = replace(facts, captions_name_goals=False)
-    rules = _episodes, _inputs, _memory, _bonus, _learning, _length
-    choices = [choice for rule in rules if (choice := rule(facts))] + [_machine(facts, cpus, own)]
-    return [_giving_way(choice, own) for choice in choices]
+    memory, bonus = _giving_way(_memory(facts), own), _giving_way(_bonus(facts), own)
+    if _name(own, "memory.method") in _CELLS:
+        memory = replace(memory, settings=memory.settings | {"memory.length": _gradient_steps(facts)})
+    learning = _learning(facts, memory.settings | bonus.settings | dict(own))
+    before, after = (_episodes(facts), _inputs(facts)), (learning, _length(facts), _machine(facts, cpus, own))
+    return [
+        *(_giving_way(choice, own) for choice in before if choice),
+        memory,
+        bonus,
+        *(_giving_way(choice, own) for choice in after),
+    ]
+
+
+def _name(settings: Mapping[str, Any], key: str, default: str = "none") -> str:
+    return str(settings.get(key, default)).lower()
 
 
 def _giving_way(choice: Choice, own: Mapping[str, Any]) -> Choice:
@@ -132,9 +145,11 @@ def _bonus(facts: Survey) -> Choice:
     return Choice("bonus", f"travel_novelty on a student of {ENCODER}", f"{found}, and most frames are new", settings)
 
 
-def _learning(facts: Survey) -> Choice:
-    has_bonus = bool(_bonus(facts).settings)
-    rollout = max(32, _memory(facts).settings.get("memory.length", 0))
+def _learning(facts: Survey, methods: Mapping[str, Any]) -> Choice:
+    """It suits the methods that will run, whoever chose them. No gradient reaches back past its rollout."""
+    has_bonus = _name(methods, "exploration.method") != "none"
+    reach = methods.get("memory.length") if _name(methods, "memory.method") in _CELLS else None
+    rollout = max(32, reach) if isinstance(reach, int) else 32
     settings: dict[str, Any] = {
         "learning_rate": 1e-3,
         "adam_epsilon": 1e-5,

@@ -78,6 +78,17 @@ def test_the_users_settings_win_and_are_shown():
     assert shown["bonus"][0] == "none"
 
 
+def test_the_other_choices_follow_the_users_methods():
+    rare = replace(GRID, longest_episode=60)
+    common = replace(rare, signals=500)
+    for facts, other, memory, bonus in [(rare, common, "gru", "none"), (common, rare, "bag", "novelty")]:
+        asked = chosen(facts, own={"memory.method": memory, "exploration.method": bonus})
+        assert asked.algorithm == chosen(other).algorithm
+    assert chosen(rare, own={"memory.method": "lstm"}).memory.length == 64
+    assert chosen(common, own={"memory.length": 128}).algorithm.rollout_length == 128
+    assert chosen(common, own={"memory.method": "helm_v2", "memory.length": 128}).algorithm.rollout_length == 32
+
+
 @pytest.mark.parametrize(("runners", "envs"), [(0, 32), (2, 32), (8, 32), (5, 30), (64, 64)])
 def test_the_users_runners_share_the_envs(runners, envs):
     assert chosen(GRID, own={"resources.env_runners": runners}).resources.envs == envs

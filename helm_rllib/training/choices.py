@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from helm_rllib.config.memory import METHODS, CoreSettings
 from helm_rllib.config.schema import Experiment, model_names
 from helm_rllib.envs.survey import SURVEY_STEPS, Survey
 
 ENCODER = "clip-vit-b-32"
 _ENVS = 32
-_CELLS = ("gru", "lstm")
+_CELLS = {name for name, settings in METHODS.items() if issubclass(settings, CoreSettings)}
 _RARE_SIGNALS = SURVEY_STEPS // 100
 _FEW_NEW_FRAMES = 1 / 3  # grids show under a quarter, and 3D worlds about half
 _OFTEN_SOLVED = 0.05

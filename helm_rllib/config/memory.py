@@ -52,9 +52,22 @@ class BagSettings(MemorySettings):
     image_size: ImageSize = None
     """The side of the encoder's input. If unset, the model's own."""
     components: Size = 128
-    """How many principal components of the embeddings are summed, at most."""
+    """How many principal components of the embeddings are kept, at most."""
     calibration_steps: CalibrationSteps = 4096
     """Random-policy frames for the statistics. They train nothing, and do not count in `env_steps`."""
+
+
+class TrailSettings(BagSettings):
+    method: str = "trail"
+    image_encoder: Text = "clip-vit-b-32"
+
+
+class TapeSettings(BagSettings):
+    method: str = "tape"
+    image_encoder: Text = "clip-vit-b-32"
+    components: Size = 16
+    length: Annotated[Positive, Field(le=1024)] = 128
+    """How many of an episode's first steps are kept."""
 
 
 class FrozenMemorySettings(MemorySettings):
@@ -111,6 +124,8 @@ METHODS: dict[str, type[Variant]] = {
     "lstm": LstmSettings,
     "gru": GruSettings,
     "bag": BagSettings,
+    "trail": TrailSettings,
+    "tape": TapeSettings,
     "helm": AttendingMemorySettings,
     "helm_cs": FrozenMemorySettings,
     "helm_shift": AttendingMemorySettings,

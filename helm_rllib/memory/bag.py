@@ -21,6 +21,12 @@ def fit_bag(embeddings: np.ndarray, components: int) -> dict[str, np.ndarray]:
     return {"bag_mean": mean, "bag_whitening": whitening}
 
 
+def bounded(sums: np.ndarray, divisor: float) -> np.ndarray:
+    """[B, C] over the divisor, or over more where a row would be too large."""
+    sizes = np.sqrt(np.square(sums).mean(axis=1, keepdims=True))
+    return np.asarray(sums / np.maximum(divisor, sizes / _LARGEST))
+
+
 class Bag:
     """The sums of a group of envs. They change in place."""
 
@@ -35,5 +41,4 @@ class Bag:
         self._sums[ages == 0] = 0
         is_new = self._visits.step(keys, ages)
         self._sums[is_new] += (embeddings[is_new] - self._mean) @ self._whitening
-        sizes = np.sqrt(np.square(self._sums).mean(axis=1, keepdims=True))
-        return np.asarray(self._sums / np.maximum(_DIVISOR, sizes / _LARGEST))
+        return bounded(self._sums, _DIVISOR)

@@ -9,7 +9,7 @@ import numpy as np
 
 from helm_rllib.errors import RunError
 from helm_rllib.frozen.embedding_cache import frame_key
-from helm_rllib.memory.bag import Bag
+from helm_rllib.memory.summaries import Summary
 from helm_rllib.serving.protocol import (
     Backend,
     FramesMissingError,
@@ -37,14 +37,14 @@ class FrozenClient:
     `reach` is how many of the newest steps can affect a history; that many are kept for a replay.
     """
 
-    def __init__(self, backend: Backend, session: Session, reach: int) -> None:
+    def __init__(self, backend: Backend, session: Session, reach: int, summary: Summary | None = None) -> None:
         self._backend, self._session = backend, session
         self._is_open = False
         self._recent: deque[tuple[list[np.ndarray], np.ndarray]] = deque(
             maxlen=reach if backend.can_lose_sessions else 0
         )
         self._known: dict[ModelSpec | None, dict[bytes, np.ndarray]] = defaultdict(dict)
-        self._bag = Bag(session.statistics, session.envs) if "bag_mean" in session.statistics else None
+        self._summary = summary
 
     def step(
         self,
@@ -69,9 +69,9 @@ class FrozenClient:
             if history is not None:
                 inputs["history"] = history.copy()
                 self._keep_for_a_restart(request)
-        if self._bag:
+        if self._summary:
             embeddings = np.stack(self._embeddings(models.memory_encoder, request.keys))
-            inputs["history"] = self._bag.step(request.keys, embeddings, request.steps)
+            inputs["history"] = self._summary.step(request.keys, embeddings, request.steps)
         if models.policy_encoder:
             statistics = self._session.statistics
             embeddings = np.stack(self._embeddings(models.policy_encoder, request.keys))

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from helm_rllib.config.exploration import BonusSettings
-from helm_rllib.config.memory import FrozenMemorySettings, GruSettings
+from helm_rllib.config.memory import BagSettings, EncoderMemorySettings, GruSettings
 from helm_rllib.config.schema import MODEL_KEYS, Experiment, without_prefixes
+
+_BEYOND_A_BAG = {"trail": "the trail's recall of moves", "tape": "the tape's sense of time"}
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,9 @@ def controls_of(experiment: Experiment) -> Iterator[Control]:
         shared = ("hidden_size", "skip_connection") if memory.method == "lstm" else ("skip_connection",)
         kept = {key: value for key, value in data["memory"].items() if key in shared}
         yield Control("gru", "the kind of memory", data | {"memory": {"method": "gru", "length": length, **kept}})
-    if isinstance(memory, FrozenMemorySettings) and "image_encoder" in data["memory"]:
+    if memory.method != "bag" and isinstance(memory, BagSettings | EncoderMemorySettings):
         bag = {"method": "bag"} | {key: data["memory"][key] for key in ("image_encoder", "image_size")}
-        yield Control("bag", "the language model", data | {"memory": bag})
+        yield Control("bag", _BEYOND_A_BAG.get(memory.method, "the language model"), data | {"memory": bag})
     for models, keys in (("language model", {"language_model"}), ("encoders", {"image_encoder", "text_encoder"})):
         if (random := _with_random_weights(data, keys)) != data:
             yield Control(f"random {models}", f"the pretraining of the {models}", random, has_random_weights=True)

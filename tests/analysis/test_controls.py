@@ -37,6 +37,9 @@ def names(grid):
     [
         ("quickstart", {}, EVERY),
         ("quickstart", {"memory.method": "helm"}, [name for name in EVERY if name != "bag"]),
+        ("quickstart", {"memory.method": "trail"}, [name for name in EVERY if "language" not in name]),
+        ("quickstart", {"memory.method": "tape"}, [name for name in EVERY if "language" not in name]),
+        ("quickstart", {"memory.method": "bag"}, ["no memory", "gru", "random encoders", "no bonus"]),
         ("explore", {}, ["no bonus"]),
         ("explore", {"memory.method": "examples.min_gru:MinGRU", "exploration.method": "none"}, ["no memory", "gru"]),
         ("popgym-repeat-first", {}, ["no memory"]),

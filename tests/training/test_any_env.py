@@ -23,6 +23,8 @@ def on_spaces(models, seen, acts, algorithm="ppo", memory="none", exploration="n
         ("stack", "multi_discrete", "ppo", "helm_v2", "lse_ngu"),
         ("nested", "box", "ppo", "gru", "vis_ngu"),
         ("nested", "discrete", "r2d2", "bag", "vis_rnd"),
+        ("stack", "box", "impala", "trail", "lse_ngu"),
+        ("label", "discrete", "r2d2", "tape", "vis_rnd"),
         ("depth", "multi_binary", "impala", "helm", "e3b"),
         ("tuple", "box", "impala", "helm_v2", "e3b"),
         ("huge", "multi_binary", "ppo", "bag", "noveld"),

@@ -22,7 +22,8 @@ pytestmark = pytest.mark.usefixtures("local_ray")
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "memory"), [*itertools.product(SMALL, ["helm_v2", "lstm", "none"]), ("ppo", "gru"), ("ppo", "bag")]
+    ("algorithm", "memory"),
+    [*itertools.product(SMALL, ["helm_v2", "lstm", "none"]), *(("ppo", m) for m in ("gru", "bag", "trail", "tape"))],
 )
 def test_the_cue_task_is_solved_with_memory_and_not_without(models, tmp_path, algorithm, memory):
     """Training ends once it is solved, which takes more steps on some processors. Without memory it cannot be."""

@@ -44,7 +44,7 @@ def pool(models, local_ray):
 def test_every_method_trains_through_the_pool_and_acts_the_same_without_it(
     models, pool, tmp_path, memory, language_model, changes
 ):
-    if memory not in ("none", "lstm", "gru", "bag"):
+    if memory not in ("none", "lstm", "gru", "bag", "trail", "tape"):
         changes = changes | {"memory__language_model": getattr(models, language_model)}
     experiment = tiny(models, memory, "lse_ngu", WALK, env__kwargs={"lengths": [30]}, **changes)
     folder, context = RunFolder(tmp_path), RunContext(agent_spec_of(experiment), pool, new_run_name())

@@ -3,7 +3,9 @@
 import time
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from helm_rllib.config.env import EnvSettings
@@ -19,6 +21,8 @@ from helm_rllib.seeding import Stream, derive_seed
 
 SURVEY_STEPS = 8192
 MAX_EPISODE_STEPS = 100_000  # unless env.max_episode_steps is set
+BRIEFING_STEPS = 8
+_BRIEFED_EPISODES = 4
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Survey:
     new_share: float  # of the frames, or without an image of the vectors: those that had not been seen
     captions_name_goals: bool  # every step has a caption, and they have the words that tell goals apart
     step_seconds: float
+    has_briefing: bool = False
 
 
 def count_signals(rewards: list[float], terminations: list[bool], returns: list[float]) -> int:
@@ -56,6 +61,31 @@ def captions_name_goals(captions: set[str | None], goals: set[str | None]) -> bo
     return None not in captions and 2 * len(asked & differing(captions)) > len(asked)
 
 
+def has_briefing(env: gym.Env, task: Task) -> bool:
+    """Whether episodes open by showing something: the first frames change, differ by episode, and heed no action."""
+    generator = np.random.default_rng(0)
+
+    def opening(seed: int) -> tuple[int, ...]:
+        seen = [_frame_hash(task, env.reset(seed=seed)[0])]
+        for _ in range(BRIEFING_STEPS):
+            observation, _, terminated, truncated, _ = env.step(task.env_action(task.random_action(generator)))
+            if terminated or truncated:
+                return ()
+            seen.append(_frame_hash(task, observation))
+        return tuple(seen)
+
+    openings = set()
+    for seed in range(_BRIEFED_EPISODES):
+        if len(set(first := opening(seed))) < 2 or opening(seed) != first:
+            return False
+        openings.add(first)
+    return len(openings) > 1
+
+
+def _frame_hash(task: Task, observation: Any) -> int:
+    return hash(task.frozen_input(task.policy_inputs(observation)).tobytes())
+
+
 def survey(settings: EnvSettings) -> Survey:
     """Only `step_seconds` differs from one call to the next."""
     task = inspect_task(settings)
@@ -70,7 +100,7 @@ def survey(settings: EnvSettings) -> Survey:
         observation, info = env.reset(seed=0)
         started = time.perf_counter()
         for _ in range(SURVEY_STEPS):
-            frames.add(hash(task.frozen_input(task.policy_inputs(observation)).tobytes()))
+            frames.add(_frame_hash(task, observation))
             caption = info.get("caption")
             captions.add(caption if isinstance(caption, str) else None)
             goals.add(observation.get("goal"))
@@ -82,6 +112,7 @@ def survey(settings: EnvSettings) -> Survey:
                 observation, info = env.reset()
         seconds = time.perf_counter() - started
         declares_a_limit = bool(settings.max_episode_steps or (env.spec and env.spec.max_episode_steps))
+        is_briefed = has_briefing(env, task)
     return Survey(
         task,
         has_time_limit=declares_a_limit or not all(outcome.terminated for outcome in outcomes),
@@ -92,6 +123,7 @@ def survey(settings: EnvSettings) -> Survey:
         new_share=len(frames) / SURVEY_STEPS,
         captions_name_goals=captions_name_goals(captions, goals),
         step_seconds=seconds / SURVEY_STEPS,
+        has_briefing=is_briefed,
     )
 
 

@@ -112,8 +112,12 @@ def _memory(facts: Survey) -> Choice:
     if _is_about_the_goal(facts):
         return Choice("memory", "none", "the maps show where the goal is", {})
     if _rewards_are_rare(facts) and _is_like_a_grid(facts):
+        method = "trail"
         reason = f"rewards are too rare to train one, and the encoder need see only {facts.new_share:.0%} of the frames"
-        return Choice("memory", f"bag of {ENCODER}", reason, {"memory.method": "bag", "memory.image_encoder": ENCODER})
+        if facts.has_briefing:
+            method, reason = "tape", "an episode opens with frames that no action changes, so their order may matter"
+        settings = {"memory.method": method, "memory.image_encoder": ENCODER}
+        return Choice("memory", f"{method} of {ENCODER}", reason, settings)
     length = _gradient_steps(facts)
     reason = "rewards are common enough to train one"
     if _rewards_are_rare(facts):
@@ -138,6 +142,8 @@ def _bonus(facts: Survey) -> Choice:
         if _is_often_solved(facts):
             return Choice("bonus", "none", f"random play succeeds in {facts.success_rate:.0%} of episodes", {})
         return Choice("bonus", "goal_novelty", found, {"exploration.method": "goal_novelty"})
+    if _is_like_a_grid(facts) and facts.has_briefing and facts.signals:
+        return Choice("bonus", "none", f"{found}, and what there is to see is shown unasked", {})
     if has_a_measure:
         return Choice("bonus", "novelty", found, {"exploration.method": "novelty"})
     if facts.signals:

@@ -5,6 +5,7 @@ from typing import ClassVar
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 
 from helm_rllib import load_experiment
 from helm_rllib.agent.video import for_watching
@@ -28,7 +29,11 @@ def chosen(facts, cpus=2, own=None):
 @pytest.mark.parametrize(
     ("facts", "goal", "memory", "bonus", "bonus_encoder"),
     [
-        (GRID, "words", "bag", "novelty", None),
+        (GRID, "words", "trail", "novelty", None),
+        (replace(GRID, has_briefing=True), "words", "tape", "novelty", None),
+        (replace(GRID, has_briefing=True, signals=30), "words", "tape", "none", None),
+        (replace(GRID, has_briefing=True, signals=500), "words", "gru", "none", None),
+        (replace(GRID, has_briefing=True, signals=30, task=NUMBERS), "words", "gru", "novelty", None),
         (replace(GRID, signals=500), "words", "gru", "none", None),
         (replace(GRID, new_share=0.5), "words", "gru", "travel_novelty", "student:clip-vit-b-32"),
         (replace(GRID, new_share=0.5, signals=10), "words", "gru", "none", None),
@@ -36,10 +41,10 @@ def chosen(facts, cpus=2, own=None):
         (replace(GRID, task=NUMBERS, signals=500), "words", "gru", "none", None),
         (replace(GRID, task=NUMBERS, signals=8000, only_costs=True), "words", "gru", "novelty", None),
         (GOALS, "grounded", "none", "none", None),
-        (replace(GOALS, success_rate=0.0), "words", "bag", "novelty", None),
+        (replace(GOALS, success_rate=0.0), "words", "trail", "novelty", None),
         (replace(GOALS, success_rate=0.0, new_share=0.5), "grounded", "none", "goal_novelty", None),
         (replace(GOALS, success_rate=None, new_share=0.5, signals=500), "grounded", "none", "none", None),
-        (replace(GOALS, captions_name_goals=False), "words", "bag", "novelty", None),
+        (replace(GOALS, captions_name_goals=False), "words", "trail", "novelty", None),
     ],
 )
 def test_the_rules(facts, goal, memory, bonus, bonus_encoder):
@@ -81,7 +86,7 @@ def test_the_users_settings_win_and_are_shown():
 def test_the_other_choices_follow_the_users_methods():
     rare = replace(GRID, longest_episode=60)
     common = replace(rare, signals=500)
-    for facts, other, memory, bonus in [(rare, common, "gru", "none"), (common, rare, "bag", "novelty")]:
+    for facts, other, memory, bonus in [(rare, common, "gru", "none"), (common, rare, "trail", "novelty")]:
         asked = chosen(facts, own={"memory.method": memory, "exploration.method": bonus})
         assert asked.algorithm == chosen(other).algorithm
     assert chosen(rare, own={"memory.method": "lstm"}).memory.length == 64
@@ -139,6 +144,38 @@ def test_an_env_with_no_time_limit_that_cannot_draw(warnings):
     assert "cannot draw itself" in warnings[-1]
 
 
+class Showing(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(100), gym.spaces.Discrete(4)
+
+    def __init__(self, show, length):
+        self.show, self.length = show, length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age, self.cue = 0, int(self.np_random.integers(50))
+        return self.show(self.cue, 0, 0), {}
+
+    def step(self, action):
+        self.age += 1
+        return self.show(self.cue, self.age, int(action)), 0.0, self.age == self.length, False, {}
+
+
+@pytest.mark.parametrize(
+    ("show", "length", "expected"),
+    [
+        (lambda cue, age, action: cue + age if age < 10 else action, 20, True),
+        (lambda cue, age, action: cue + age if age < 4 else action, 20, False),  # too short
+        (lambda cue, age, action: cue + age, 5, False),  # it ends at once
+        (lambda cue, age, action: cue, 20, False),  # nothing happens
+        (lambda cue, age, action: age, 20, False),  # a title screen
+    ],
+)
+def test_a_briefing(monkeypatch, show, length, expected):
+    monkeypatch.setattr(survey, "SURVEY_STEPS", 50)
+    monkeypatch.setitem(gym.registry, "Showing-v0", EnvSpec("Showing-v0", lambda: Showing(show, length)))
+    assert survey.survey(EnvSettings(id="Showing-v0")).has_briefing == expected
+
+
 def test_a_survey_of_real_envs(monkeypatch):
     monkeypatch.setattr(survey, "SURVEY_STEPS", 1000)
     pole, baby = (survey.survey(EnvSettings(id=name)) for name in ("CartPole-v1", "BabyAI-GoToLocal-v0"))
@@ -146,6 +183,7 @@ def test_a_survey_of_real_envs(monkeypatch):
     assert (pole.has_time_limit, pole.new_share, pole.success_rate, pole.captions_name_goals) == (True, 1, None, False)
     assert (baby.longest_episode, baby.captions_name_goals) == (64, True)
     assert 0 < baby.signals < 20
+    assert not (pole.has_briefing or baby.has_briefing)
 
 
 @pytest.mark.parametrize(

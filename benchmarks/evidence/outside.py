@@ -12,7 +12,8 @@ from helm_rllib.storage.run_folder import RunFolder
 
 TABLE = "outside"
 _LANGUAGE_MODEL = "distilbert/distilgpt2"
-_FROZEN = ["memory.method=helm_v2", "memory.image_encoder=clip-vit-b-32", "precision.language_model=auto"]
+_CLIP = "memory.image_encoder=clip-vit-b-32"
+_FROZEN = ["memory.method=helm_v2", _CLIP, "precision.language_model=auto"]
 _CRAFTERS_PROTOCOL = ["env.max_episode_steps=10000", "env.metrics=achievements", "logging.episodes=true"]
 
 
@@ -35,6 +36,7 @@ def _of_memory_gym(task: str, env_id: str) -> dict[str, list[str]]:
 ROWS = {  # an env, and what is set
     "crafter-try": ["crafter:Env", "env_steps=1M", *_CRAFTERS_PROTOCOL],
     **_of_memory_gym("mystery-path", "MysteryPath-Grid-v0"),
+    "mystery-path-bag": ["MysteryPath-Grid-v0", "env_steps=2M", "memory.method=bag", _CLIP],
     **_of_memory_gym("mortar-mayhem", "MortarMayhem-Grid-v0"),
     **_with_language_models("repeat-first", ["popgym-RepeatFirstEasy-v0", "env_steps=1M"], 64),
     **_with_language_models("repeat-previous", ["popgym-RepeatPreviousEasy-v0", "env_steps=1M"], 64),

@@ -16,7 +16,7 @@ from helm_rllib.config.memory import CoreSettings
 from helm_rllib.faults import is_plug_in
 from helm_rllib.frozen.devices import has_native_bfloat16
 from helm_rllib.memory.core import build_core, run_core
-from helm_rllib.memory.tape import TapeReader
+from helm_rllib.memory.tape import TapeReader, TapeShape
 from helm_rllib.networks.actions import FIRST_DEVIATION, output_count
 from helm_rllib.networks.distinct import on_distinct, unique_ids
 from helm_rllib.networks.encoder import Encoder, encode, encode_rows, initialised
@@ -46,7 +46,7 @@ class PolicySpec:
     learns_q: bool = False  # the logits are the advantages of a duelling head
     precision: str = "float32"
     is_grounded: bool = False
-    tape_length: int = 0  # if the history is a tape
+    tape: TapeShape | None = None  # if the history is one
 
     @property
     def encoded(self) -> dict[str, Entry]:
@@ -123,7 +123,7 @@ class Policy(nn.Module):
         self.state_size = self.core.state_size if self.core else 0
         if self.core and spec.core:
             width = width * spec.core.skip_connection + self.core.features
-        self.tape = TapeReader(spec.tape_length, spec.history_width) if spec.tape_length else None
+        self.tape = TapeReader(spec.tape) if spec.tape else None
         width += self.tape.features if self.tape else spec.history_width
         actor, (critic_width, critic_gain) = _HEADS.get(spec.encoder, _USUAL_HEADS)
         actions = spec.task.actions

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from helm_rllib.agent.policy import PolicySpec, chosen_precision
 from helm_rllib.config.algorithms import IMPALASettings, R2D2Settings
 from helm_rllib.config.exploration import BonusSettings
-from helm_rllib.config.memory import BagSettings, CoreSettings, FrozenMemorySettings, TapeSettings
+from helm_rllib.config.memory import BagSettings, CoreSettings, FrozenMemorySettings
 from helm_rllib.config.modules import look_in
 from helm_rllib.config.plug_ins import Records, plug_in_records
 from helm_rllib.config.schema import Experiment, plug_ins_of
@@ -24,7 +24,7 @@ from helm_rllib.exploration.pipeline import build_bonus
 from helm_rllib.frozen.sources import RANDOM_PREFIX
 from helm_rllib.frozen.weights import same_fingerprint
 from helm_rllib.memory.history import reach
-from helm_rllib.memory.summaries import new_summary, summary_width
+from helm_rllib.memory.summaries import new_summary, summary_shape
 from helm_rllib.networks.grounder import Grounder
 from helm_rllib.serving.client import FrozenClient
 from helm_rllib.serving.locating import locate_models
@@ -50,11 +50,11 @@ class AgentSpec:
     @functools.cached_property
     def policy(self) -> PolicySpec:
         experiment, memory = self.experiment, self.experiment.memory
-        history_width = self._width("language_model")
+        history_width, tape = self._width("language_model"), None
         if isinstance(memory, FrozenMemorySettings) and memory.history_components:
             history_width = min(memory.history_components, history_width)
         if isinstance(memory, BagSettings):
-            history_width = summary_width(memory, self._width("memory_encoder") or self.task.spec.frame.shape[0])
+            history_width, tape = summary_shape(memory, self._width("memory_encoder") or self.task.spec.frame.shape[0])
         return PolicySpec(
             self.task.spec,
             experiment.policy.encoder,
@@ -62,7 +62,7 @@ class AgentSpec:
             core=memory if isinstance(memory, CoreSettings) else None,
             frozen_features=self._width("policy_encoder"),
             history_width=history_width,
-            tape_length=memory.length if isinstance(memory, TapeSettings) else 0,
+            tape=tape,
             has_bonus_value=experiment.has_auto_weighting
             or (isinstance(experiment.algorithm, IMPALASettings) and self.has_bonus),
             values_start_at_zero=experiment.has_auto_weighting,

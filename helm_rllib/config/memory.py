@@ -65,7 +65,7 @@ class TrailSettings(BagSettings):
 class TapeSettings(BagSettings):
     method: str = "tape"
     image_encoder: Text = "clip-vit-b-32"
-    components: Size = 16
+    components: Size = 32
     length: Annotated[Positive, Field(le=1024)] = 128
     """How many of an episode's first steps are kept."""
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from helm_rllib.config.memory import BagSettings, TapeSettings, TrailSettings
 from helm_rllib.memory.bag import Bag
-from helm_rllib.memory.tape import Tape, tape_width
+from helm_rllib.memory.tape import Tape, TapeShape
 from helm_rllib.memory.trail import Trail, trail_width
 
 Summary = Bag | Trail | Tape
@@ -18,8 +18,10 @@ def new_summary(settings: BagSettings, statistics: Mapping[str, np.ndarray], env
     return Trail(statistics, envs) if isinstance(settings, TrailSettings) else Bag(statistics, envs)
 
 
-def summary_width(settings: BagSettings, embedding_width: int) -> int:
+def summary_shape(settings: BagSettings, embedding_width: int) -> tuple[int, TapeShape | None]:
+    """The history's width, and its layout if it is a tape."""
     components = min(settings.components, embedding_width)
     if isinstance(settings, TapeSettings):
-        return tape_width(settings.length, components)
-    return trail_width(components) if isinstance(settings, TrailSettings) else components
+        tape = TapeShape(settings.length, components)
+        return tape.width, tape
+    return trail_width(components) if isinstance(settings, TrailSettings) else components, None

@@ -1,11 +1,14 @@
 """The rules by which `try` turns a survey of an env into settings. None of them reads the env's name."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from helm_rllib.config.memory import METHODS, CoreSettings
+from helm_rllib.config.plug_ins import is_plug_in
 from helm_rllib.config.schema import Experiment, model_names
+from helm_rllib.config.values import parse_count
 from helm_rllib.envs.survey import SURVEY_STEPS, Survey
 
 ENCODER = "clip-vit-b-32"
@@ -152,11 +155,18 @@ def _bonus(facts: Survey) -> Choice:
     return Choice("bonus", f"travel_novelty on a student of {ENCODER}", f"{found}, and most frames are new", settings)
 
 
+def _reach(methods: Mapping[str, Any]) -> int:
+    """Of a trained memory's gradient. A length that is no count is refused later, with the other settings."""
+    if _name(methods, "memory.method") in _CELLS or is_plug_in(methods.get("memory.method")):
+        with contextlib.suppress(ValueError):
+            return parse_count(methods.get("memory.length", 0))
+    return 0
+
+
 def _learning(facts: Survey, methods: Mapping[str, Any]) -> Choice:
     """It suits the methods that will run, whoever chose them. No gradient reaches back past its rollout."""
     has_bonus = _name(methods, "exploration.method") != "none"
-    reach = methods.get("memory.length") if _name(methods, "memory.method") in _CELLS else None
-    rollout = max(32, reach) if isinstance(reach, int) else 32
+    rollout = max(32, _reach(methods))
     settings: dict[str, Any] = {
         "learning_rate": 1e-3,
         "adam_epsilon": 1e-5,

@@ -14,6 +14,7 @@ from helm_rllib.config.env import EnvSettings
 from helm_rllib.config.overrides import apply_overrides
 from helm_rllib.envs import survey
 from helm_rllib.envs.task import Task
+from helm_rllib.errors import UserError
 from helm_rllib.training.choices import choose
 
 PIXELS, NUMBERS = Task(56, 56, 7, reads_goal=False), Task(0, 0, 2, reads_goal=False, vectors={"vector": 4})
@@ -91,6 +92,12 @@ def test_the_other_choices_follow_the_users_methods():
         assert asked.algorithm == chosen(other).algorithm
     assert chosen(rare, own={"memory.method": "lstm"}).memory.length == 64
     assert chosen(common, own={"memory.length": 128}).algorithm.rollout_length == 128
+    assert chosen(common, own={"memory.length": "1k"}).algorithm.rollout_length == 1000
+    own_cell = {"memory.method": "examples.min_gru:MinGRU", "memory.length": 64}
+    assert chosen(common, own=own_cell).algorithm.rollout_length == 64
+    for bad in ("long", None, [3], 2.5):
+        with pytest.raises(UserError, match=r"memory\.length"):
+            chosen(common, own={"memory.length": bad})
     assert chosen(common, own={"memory.method": "helm_v2", "memory.length": 128}).algorithm.rollout_length == 32
 
 

@@ -41,7 +41,7 @@ policy:
   goal: words
   grounding_steps: null
 memory:
-  method: bag
+  method: trail
   image_encoder: clip-vit-b-32
   image_size: null
   components: 128
@@ -60,6 +60,7 @@ exploration:
 resources:
   env_runners: 0
   envs_per_runner: 32
+  overlap: false
   cpus_per_runner: 1.0
   cpus_per_trial: 1.0
   learners: 0
@@ -88,3 +89,4 @@ checkpoints:
   replay_every_seconds: null
 logging:
   wandb_project: null
+  episodes: false

@@ -41,7 +41,7 @@ policy:
   goal: words
   grounding_steps: null
 memory:
-  method: bag
+  method: trail
   image_encoder: clip-vit-b-32
   image_size: null
   components: 128

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from helm_rllib.config.memory import CoreSettings, EncoderMemorySettings, FrozenMemorySettings
+from helm_rllib.config.memory import BagSettings, CoreSettings, EncoderMemorySettings, FrozenMemorySettings
 from helm_rllib.config.overrides import apply_overrides
 from helm_rllib.config.variants import variant_of
 from helm_rllib.config.yaml_reader import read_file
@@ -53,4 +53,6 @@ def memory_paper_experiment(name: str, overrides: Mapping[str, Any]) -> dict[str
         changes |= {"memory.length": rollout, "memory.skip_connection": False, "policy.encoder": "helm_small_cnn"}
     elif issubclass(kind, FrozenMemorySettings):
         changes |= {"memory.length": length, "memory.standardise_history": False}
+    elif issubclass(kind, BagSettings):
+        changes["memory.image_encoder"] = EncoderMemorySettings(method="helm_v2").image_encoder  # the paper's
     return apply_overrides(settings["shared"], task | changes)

@@ -37,7 +37,7 @@ class FrozenClient:
     `reach` is how many of the newest steps can affect a history; that many are kept for a replay.
     """
 
-    def __init__(self, backend: Backend, session: Session, reach: int, summary: Summary | None = None) -> None:
+    def __init__(self, backend: Backend, session: Session, reach: int, summary: Summary | None) -> None:
         self._backend, self._session = backend, session
         self._is_open = False
         self._recent: deque[tuple[list[np.ndarray], np.ndarray]] = deque(

@@ -23,7 +23,7 @@ class TapeShape:
 
     @property
     def written(self) -> int:
-        """A place has the larger half. With the faint components too, attention often never finds the cue."""
+        """A place has the larger half. With more components, learning failed on some seeds."""
         return math.ceil(self.components / 2)
 
     @property

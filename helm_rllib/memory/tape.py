@@ -64,14 +64,16 @@ class TapeReader(nn.Module):
         self.sharing = nn.Buffer(_RATE * sharing * (sharing > 1e-6), persistent=False)  # subnormal numbers are slow
         self.is_ahead = nn.Buffer(gaps < 0, persistent=False)
 
-    def attention(self) -> Tensor:
-        """[heads, clock, place]."""
-        return (self.sharing @ self.scores).masked_fill(self.is_ahead, -torch.inf).softmax(dim=-1)
+    def attention(self, clock: Tensor) -> Tensor:
+        """[...] -> [..., heads, place]. Smoothing the whole table would be cubic in its length."""
+        scores = torch.einsum("...c,hcp->...hp", self.sharing[clock], self.scores)
+        return scores.masked_fill(self.is_ahead[clock].unsqueeze(-2), -torch.inf).softmax(dim=-1)
 
     def forward(self, history: Tensor) -> Tensor:
         """[..., width] -> the clock, one-hot, the present frame, and what each head read, [..., features]."""
         shape = self._shape
         clock, present, tape = history.split([1, shape.components, shape.length * shape.written], dim=-1)
-        clock = nn.functional.one_hot(clock[..., 0].long(), shape.length).float()
-        read = torch.einsum("...c,hcp->...hp", clock, self.attention()) @ tape.unflatten(-1, (shape.length, -1))
+        clock = clock[..., 0].long()
+        read = self.attention(clock) @ tape.unflatten(-1, (shape.length, -1))
+        clock = nn.functional.one_hot(clock, shape.length).float()
         return torch.cat([_CLOCK_GAIN * clock, _EMBEDDING_GAIN * present, _EMBEDDING_GAIN * read.flatten(-2)], dim=-1)

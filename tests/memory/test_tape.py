@@ -27,6 +27,13 @@ def test_the_reader_gives_the_clock_the_present_and_at_first_the_mean_of_what_is
     assert (features.tolist(), reader.features) == ([[[0, 8, 0, 21, 9, 60, 6, 45, 6, 45]]], 10)
 
 
+def test_attention_at_some_clocks_is_those_rows_of_the_whole_smoothed_table():
+    torch.manual_seed(0)
+    reader, clocks = TapeReader(TapeShape(length=20, components=2)), torch.randint(20, (3, 5))
+    table = (reader.sharing @ reader.scores).masked_fill(reader.is_ahead, -torch.inf).softmax(dim=-1)
+    torch.testing.assert_close(reader.attention(clocks), table[:, clocks].permute(1, 2, 0, 3))
+
+
 def test_the_reader_learns_which_place_to_read_at_each_time():
     torch.manual_seed(0)
     reader, wanted = TapeReader(TapeShape(length=40, components=8)), {20: 7, 30: 2, 39: 25}
@@ -38,4 +45,4 @@ def test_the_reader_learns_which_place_to_read_at_each_time():
         optimiser.zero_grad()
         (read / 3 - tapes[range(48), places]).square().mean().backward()
         optimiser.step()
-    assert reader.attention()[-1, clocks, places].min() > 0.9
+    assert reader.attention(clocks)[range(48), -1, places].min() > 0.9

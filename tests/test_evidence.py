@@ -29,6 +29,16 @@ def test_every_row_loads_and_every_kept_run_is_of_its_row_and_of_its_best_choice
             assert RunFolder(record.parent).experiment() == expected[record.parent]
 
 
+@pytest.mark.parametrize(
+    ("name", "run"), [("memory-gym-mystery-path-grid", "mystery-path-try-0"), ("crafter", "crafter-horizon-0")]
+)
+def test_a_packaged_benchmark_learns_with_the_settings_of_its_kept_runs(name, run):
+    packaged, measured = load_experiment(name), RunFolder(kept.RESULTS / "outside" / run).experiment()
+    for part in ("env_steps", "algorithm", "policy", "memory", "exploration", "resources"):
+        assert getattr(packaged, part) == getattr(measured, part)
+    assert (packaged.env.id, packaged.precision.policy) == (measured.env.id, measured.precision.policy)
+
+
 def test_the_manual_has_the_tables_of_the_kept_runs():
     text = page.PAGE.read_text()
     assert text == page.page(), "run python -m benchmarks.evidence.page"

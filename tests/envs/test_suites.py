@@ -73,13 +73,14 @@ def plain_episode(make, seed, actions):
     ],
     ids=lambda value: value if isinstance(value, str) and value.islower() and "_" not in value else "",
 )
-def test_our_numbers_are_a_plain_loops(name, package, make, image_of, local_ray, tmp_path, monkeypatch):
+def test_our_numbers_are_a_plain_loops(name, package, make, image_of, models, local_ray, tmp_path, monkeypatch):
     if not os.environ.get("CI"):
         pytest.importorskip(package)
     monkeypatch.chdir(tmp_path)  # ViZDoom leaves files
-    experiment = helm_rllib.load_experiment(
-        name, {"env_steps": 512, "resources.envs_per_runner": 2, "algorithm.minibatches": 2}
-    )
+    small = {"env_steps": 512, "resources.envs_per_runner": 2, "algorithm.minibatches": 2}
+    if hasattr(helm_rllib.load_experiment(name).memory, "image_encoder"):
+        small |= {"memory.image_encoder": models.encoder, "memory.calibration_steps": 256, "memory.components": 8}
+    experiment = helm_rllib.load_experiment(name, small)
     run = TrainedRun(helm_rllib.train(experiment, tmp_path / "run"))
     assert rows_of(tmp_path / "run")[-1]["learner_updates"] > 0
     assert package.replace("_", "-") in {key.replace("_", "-") for key in record_of(tmp_path / "run")["packages"]}

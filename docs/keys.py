@@ -64,12 +64,12 @@ def _default(field: FieldInfo) -> str:
     return "unset" if value is None else f"{value:,}" if type(value) is int else json.dumps(value).removesuffix(".0")
 
 
-def _fields(section: type[Section], prefix: str) -> Iterator[tuple[str, type[Section], str]]:
+def fields_of(section: type[Section], prefix: str) -> Iterator[tuple[str, type[Section], str]]:
     for name, field in section.model_fields.items():
         if section is Experiment and name in VARIANTS:
             continue
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
-            yield from _fields(field.annotation, f"{prefix}{name}.")
+            yield from fields_of(field.annotation, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", section, name
 
@@ -84,7 +84,7 @@ def _scope(names: list[str], every: list[str]) -> str:
 def _table(variants: Mapping[str, type[Section]], prefix: str = "", selector: str = "") -> str:
     rows: dict[tuple[str, str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for variant, kind in variants.items():
-        for key, section, name in _fields(kind, prefix):
+        for key, section, name in fields_of(kind, prefix):
             if name != selector:
                 field = section.model_fields[name]
                 rows[key, ", ".join(_rules(field)), _meaning(section, name)][_default(field)].append(f"`{variant}`")

@@ -5,20 +5,18 @@ an output layer of zeros, so that their checkpoints compress.
 """
 
 import json
-import re
-import shutil
-import tarfile
 
 import pytest
 
 import helm_rllib
 from helm_rllib.exploration.normalisers import Rolling, WithinBatches
+from tests import stored_runs
 from tests.helpers import ROOT, record_of, results_of, rows_of
+from tests.stored_runs import assert_page, placed, train_on, unpacked
 
 FOLDER = ROOT / "tests/format_1"
 RECORDED, SEEDED = (json.loads((FOLDER / f"{name}.json").read_text()) for name in ("recorded", "seeded"))
 LOSSES = ("policy_loss", "value_loss", "entropy", "policy_lag")
-CLOSE = {"rel": 5e-3, "abs": 2e-4}  # processors round differently
 
 
 @pytest.fixture(autouse=True)
@@ -27,55 +25,25 @@ def _format_1s_normaliser(monkeypatch):
     monkeypatch.setattr(WithinBatches, "add", Rolling.add)
 
 
-def placed(text, runs):
-    return text.replace("CHECKOUT", str(ROOT)).replace("RUNS", str(runs))
-
-
-def unpacked(name, runs):
-    if name == "run":
-        shutil.copytree(FOLDER / name, runs / name)
-    else:
-        with tarfile.open(FOLDER / f"{name}.tar.xz") as archive:
-            archive.extractall(runs, filter="data")
-    for file in (runs / name / "config.yaml", runs / name / "run.json"):
-        file.write_text(placed(file.read_text(), runs))
-    return runs / name
-
-
-def train_on(run, cli, steps):
-    config = run / "config.yaml"
-    config.write_text(
-        re.sub(r"env_steps: \d+", f"env_steps: {rows_of(run)[-1]['env_steps'] + steps}", config.read_text())
-    )
-    result = cli("resume", run)
-    assert result.code == 0, result.err
-
-
 def assert_rows(rows, recorded):
-    """A later release may log more. Format 1 took the last step of an env that pays at every step for a success."""
-    assert len(rows) == len(recorded)
+    """Format 1 took the last step of an env that pays at every step for a success."""
     for row, expected in zip(rows, recorded, strict=True):
-        expected = {key: value for key, value in expected.items() if key != "bonus_drowns"}  # its rule was wrong
+        wrong = {"bonus_drowns"}  # its rule was wrong
         if row["has_success"] is False:
             assert row["success_rate"] is None
-            expected = {key: value for key, value in expected.items() if key != "success_rate"}
-        assert {key: row[key] for key in expected} == pytest.approx(expected, **CLOSE)
+            wrong.add("success_rate")
+        stored_runs.assert_rows([row], [{key: expected[key] for key in expected.keys() - wrong}])
 
 
 def assert_acts_as_recorded(run, cli, recorded):
     result = json.loads(cli("evaluate", run, "--episodes", 40, "--json").out)
     assert_rows([result], [recorded["evaluation"]])
-    page = run.with_name("page.html")
-    assert cli("inspect", run, "--out", page, "--seed", 1, "--max-steps", 6).code == 0
-    shown = json.loads(re.search(r'id="data"[^>]*>(.*?)</script>', page.read_text(), re.DOTALL)[1])
-    for name in ("probabilities", "values"):
-        assert shown[name] == [pytest.approx(step, rel=5e-3, abs=2e-3) for step in recorded["page"][name]]
-    assert (shown["novelty"] or {"bonus": {}})["bonus"] == pytest.approx(recorded["page"]["bonus"], rel=2e-2, abs=2e-3)
+    assert_page(run, cli, recorded["page"])
 
 
 @pytest.fixture
 def run(tmp_path):
-    return unpacked("run", tmp_path)
+    return unpacked(FOLDER, "run", tmp_path)
 
 
 def test_it_evaluates_and_inspects(run, cli, tmp_path):
@@ -101,7 +69,7 @@ def test_it_resumes_with_what_it_had_learned(run, cli, local_ray):
 
 @pytest.mark.parametrize("name", RECORDED)
 def test_each_kind_of_run_acts_and_trains_on_as_recorded(name, cli, tmp_path, local_ray):
-    run = unpacked(name, tmp_path)
+    run = unpacked(FOLDER, name, tmp_path)
     assert_acts_as_recorded(run, cli, RECORDED[name])
     before = results_of(run)
     train_on(run, cli, 300)
@@ -117,7 +85,7 @@ def test_each_kind_of_run_acts_and_trains_on_as_recorded(name, cli, tmp_path, lo
 @pytest.mark.parametrize("name", SEEDED)
 def test_a_seeded_run_repeats_the_release(name, cli, tmp_path, local_ray):
     if "s_ld" in name:
-        unpacked("ld", tmp_path)
+        unpacked(FOLDER, "ld", tmp_path)
     (file := tmp_path / "experiment.yaml").write_text(placed(json.dumps(SEEDED[name]["experiment"]), tmp_path))
     run = helm_rllib.train(file, tmp_path / "new")
     assert_rows(results_of(run), SEEDED[name]["rows"])

@@ -41,7 +41,8 @@ def _machine() -> str:
     from helm_rllib.launch.ray_internals import node_cpus
 
     memory, disk = psutil.virtual_memory().available / 1e9, shutil.disk_usage(".").free / 1e9
-    summary = f"{node_cpus()} CPUs, {memory:.1f} GB of free memory, {disk:.1f} GB of free disk"
+    cpus = node_cpus()
+    summary = f"{cpus} CPU{'s' * (cpus != 1)}, {memory:.1f} GB of free memory, {disk:.1f} GB of free disk"
     if memory < 3 or disk < 1:
         raise RuntimeError(f"{summary}, and quickstart needs about 3 and 1")
     return summary

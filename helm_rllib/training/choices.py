@@ -203,7 +203,8 @@ def _machine(facts: Survey, cpus: int, own: Mapping[str, Any]) -> Choice:
         "precision.encoder": "auto",
     }
     what = f"{f'{runners} processes' if runners else 'one process'} of {_ENVS // max(1, runners)} envs, precision auto"
-    return Choice("machine", what, f"it has {cpus} CPUs, and a step takes {1000 * facts.step_seconds:.2g} ms", settings)
+    why = f"it has {cpus} CPU{'s' * (cpus != 1)}, and a step takes {1000 * facts.step_seconds:.2g} ms"
+    return Choice("machine", what, why, settings)
 
 
 def estimated_seconds(facts: Survey, experiment: Experiment) -> float:

@@ -29,9 +29,9 @@ def test_each_kind_of_run_acts_reports_and_trains_on_as_recorded(name, cli, tmp_
     assert (row["left_out"], row["scored_in"], row["score"]) == (None, "evaluation", kept)
 
     before = results_of(run)
-    train_on(run, cli, 100)
+    train_on(run, cli, 200)  # only a second iteration shows the optimisers of the bonus
     assert results_of(run)[: len(before)] == before
-    assert_rows([results_of(run)[len(before)]], [recorded["resumed"]])
+    assert_rows(results_of(run)[len(before) :], recorded["resumed"])
 
 
 def test_a_sweep_reports_and_resumes_its_unfinished_trial(cli, tmp_path, local_ray):

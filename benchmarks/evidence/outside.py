@@ -15,6 +15,7 @@ _LANGUAGE_MODEL = "distilbert/distilgpt2"
 _CLIP = "memory.image_encoder=clip-vit-b-32"
 _FROZEN = ["memory.method=helm_v2", _CLIP, "precision.language_model=auto"]
 _CRAFTERS_PROTOCOL = ["env.max_episode_steps=10000", "env.metrics=achievements", "logging.episodes=true"]
+_CRAFTER = ["crafter:Env", "env_steps=1M", *_CRAFTERS_PROTOCOL]
 _SHORT_HORIZON = ["algorithm.gamma=0.95", "algorithm.gae_lambda=0.65"]
 _VARIANT = ["memory.method=none", "algorithm.minibatches=8", "algorithm.entropy_coefficient=0.03"]
 
@@ -36,9 +37,9 @@ def _of_memory_gym(task: str, env_id: str) -> dict[str, list[str]]:
 
 
 ROWS = {  # an env, and what is set
-    "crafter-try": ["crafter:Env", "env_steps=1M", *_CRAFTERS_PROTOCOL],
-    "crafter-horizon": ["crafter:Env", "env_steps=1M", *_CRAFTERS_PROTOCOL, *_SHORT_HORIZON],
-    "crafter-variant": ["crafter:Env", "env_steps=1M", *_CRAFTERS_PROTOCOL, *_SHORT_HORIZON, *_VARIANT],
+    "crafter-try": _CRAFTER,
+    "crafter-horizon": [*_CRAFTER, *_SHORT_HORIZON],
+    "crafter-variant": [*_CRAFTER, *_SHORT_HORIZON, *_VARIANT],
     **_of_memory_gym("mystery-path", "MysteryPath-Grid-v0"),
     "mystery-path-bag": ["MysteryPath-Grid-v0", "env_steps=2M", "memory.method=bag", _CLIP],
     **_of_memory_gym("mortar-mayhem", "MortarMayhem-Grid-v0"),
